@@ -1,0 +1,1 @@
+"""Balancers change the ratio of sales in training rows."""

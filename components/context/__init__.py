@@ -1,0 +1,1 @@
+"""Columns derived from time, look-up tables and history."""

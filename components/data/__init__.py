@@ -1,0 +1,1 @@
+"""From text columns to time-ordered arrays."""

@@ -1,0 +1,10 @@
+"""How to read a log's text where the text alone leaves it open."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Reading(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    encoding: str = "utf-8-sig"
+    date_order: Literal["day-first", "month-first"] | None = None

@@ -1,0 +1,1 @@
+"""Encoders turn a window's levels into what a learner takes."""

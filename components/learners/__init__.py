@@ -1,0 +1,1 @@
+"""Learners fit a predictor to encoded rows."""

@@ -1,0 +1,1 @@
+"""A recipe, how it is fitted, and the model that results."""

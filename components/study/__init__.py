@@ -1,0 +1,1 @@
+"""Rolling-window backtests and the decisions drawn from them."""

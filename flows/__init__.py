@@ -1,0 +1,1 @@
+"""Prefect flows: each reads as the story of its job."""

@@ -1,0 +1,1 @@
+"""Input and output other than Prefect's and MLflow's."""

@@ -1,0 +1,1 @@
+"""Sampling a demand-side platform, and simulating one."""

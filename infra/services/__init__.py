@@ -1,0 +1,1 @@
+"""The local MongoDB, Prefect and MLflow servers."""

@@ -1,0 +1,1 @@
+"""What cvrflow keeps in its home."""

@@ -1,0 +1,1 @@
+"""MLflow: tracking of studies and the registry of champions."""

@@ -1,0 +1,3 @@
+from cvrflow.cli.main import main
+
+main()

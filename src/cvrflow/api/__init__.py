@@ -1,0 +1,1 @@
+"""One function per command. Each imports what it needs when called."""
