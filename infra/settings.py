@@ -101,9 +101,7 @@ def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
     values = _from_file(path) if path else {}
     for name, value in [*_from_environment().items(), *flags.items()]:
         if isinstance(value, dict) and name != "true_rate":
-            values[name] = values.get(name, {}) | {
-                key: item for key, item in value.items() if item is not None
-            }
+            values[name] = values.get(name, {}) | {key: item for key, item in value.items() if item is not None}
         elif value is not None:
             values[name] = _from_flag(name, value)
     values.setdefault("home", Path(".cvrflow").absolute())
@@ -117,12 +115,8 @@ def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
             dec_hook=lambda _, text: folder / Path(text).expanduser(),
         )
     except msgspec.ValidationError as error:
-        problem = (
-            str(error).replace("`$.", "`").replace("Object contains unknown field", "there is no setting")
-        )
-        raise InputError(
-            f"Bad setting{f' (options, environment or {path})' if path else ''}: {problem}"
-        ) from None
+        problem = str(error).replace("`$.", "`").replace("Object contains unknown field", "there is no setting")
+        raise InputError(f"Bad setting{f' (options, environment or {path})' if path else ''}: {problem}") from None
 
 
 def _config_path(config: str | Path | None) -> Path | None:

@@ -38,9 +38,7 @@ def rows_of(log, categories=("country", "campaign", "browser"), numbers=("bid",)
     codes = np.array([inverse for _, inverse in coded], np.int32).reshape(len(categories), len(log))
 
     def seconds(name):
-        return ((log[name] - pd.Timestamp(0)) / pd.Timedelta("1s")).to_numpy(
-            float, na_value=np.nan, copy=True
-        )
+        return ((log[name] - pd.Timestamp(0)) / pd.Timedelta("1s")).to_numpy(float, na_value=np.nan, copy=True)
 
     timed, late = "click_time" in log, "sale_time" in log
     return Rows(

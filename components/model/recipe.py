@@ -46,9 +46,7 @@ class Recipe(Struct, frozen=True):
     length: str = "50000"  # of training: rows, a duration such as "7d", or "all"
 
     @classmethod
-    def of(
-        cls, encoder: str | Part, balancer: str | Part, learner: str | Part, length: int | str = 50_000
-    ) -> "Recipe":
+    def of(cls, encoder: str | Part, balancer: str | Part, learner: str | Part, length: int | str = 50_000) -> "Recipe":
         parts = (Part(part) if isinstance(part, str) else part for part in (encoder, balancer, learner))
         return cls(next(parts), next(parts), next(parts), _checked_length(str(length)))
 

@@ -123,7 +123,5 @@ def _own_class(path: str, base: type) -> Any:
     except (ModuleNotFoundError, AttributeError):
         found = None
     if not (isinstance(found, type) and issubclass(found, base)):
-        raise InputError(
-            f'This model holds a part "{path}" that this cvrflow does not know. Upgrade cvrflow.'
-        )
+        raise InputError(f'This model holds a part "{path}" that this cvrflow does not know. Upgrade cvrflow.')
     return found

@@ -42,7 +42,5 @@ class Vocabulary(Stored):
         for column, texts in enumerate(rows.levels):
             own = rows.codes[:, column]
             few_levels = len(texts) < len(rows)
-            codes[:, column] = (
-                self.encode(column, texts)[own] if few_levels else self.encode(column, texts.take(own))
-            )
+            codes[:, column] = self.encode(column, texts)[own] if few_levels else self.encode(column, texts.take(own))
         return codes

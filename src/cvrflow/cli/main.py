@@ -60,9 +60,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, CvrflowError):
         return str(error)
     if (isinstance(error, OSError) and error.errno == errno.ENOSPC) or "disk is full" in str(error):
-        return (
-            "The disk is full. Free some space, for example with `cvrflow prune`, and run the command again."
-        )
+        return "The disk is full. Free some space, for example with `cvrflow prune`, and run the command again."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return f"{type(error).__name__}: {error}. Run again with --debug to see where."

@@ -38,9 +38,7 @@ reading = _together(
     click.option("--encoding", metavar="NAME", help="The files' text encoding.  [default: utf-8]"),
     click.option("--separator", metavar="CHAR", help="The character between a CSV file's cells."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in numbers."),
-    click.option(
-        "--date-order", type=click.Choice(["day-first", "month-first"]), help="For dates like 03/04/2024."
-    ),
+    click.option("--date-order", type=click.Choice(["day-first", "month-first"]), help="For dates like 03/04/2024."),
 )
 columns = _together(
     click.option("--target", metavar="COLUMN", help="Whether the click ended in a sale."),
@@ -53,9 +51,7 @@ columns = _together(
     click.option("--ignore", metavar="A,B", help="Leave these columns out."),
     click.option("--numeric", metavar="A,B", help="Read these columns as numbers, not categories."),
     click.option("--sales", metavar="FILE", help="A separate log of sales to join to the clicks."),
-    click.option(
-        "--horizon", metavar="DURATION", help="How long after a click a sale still counts, like 7d."
-    ),
+    click.option("--horizon", metavar="DURATION", help="How long after a click a sale still counts, like 7d."),
     reading,
 )
 
