@@ -1,0 +1,1 @@
+"""Paper 2: XGBDeepFM and its relatives, as one network composed of parts."""
