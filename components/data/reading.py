@@ -8,3 +8,6 @@ from msgspec import Struct
 class Reading(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     encoding: str = "utf-8-sig"
     date_order: Literal["day-first", "month-first"] | None = None
+    decimal: Literal[".", ","] | None = None
+    separator: str | None = None
+    positive: str | None = None  # the target's value for a sale

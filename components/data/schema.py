@@ -1,6 +1,10 @@
 """Which column plays which role."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+from cvrflow.components.data.reading import Reading
 
 ALL_TRAFFIC = "ALL"
 
@@ -30,6 +34,16 @@ class Schema(Struct, frozen=True, kw_only=True):
     numbers: tuple[str, ...] = ()
     excluded: dict[str, str] = {}  # column -> why it is not a feature
 
+    # How the log was read, so that a single row is read alike when it is scored.
+    decimal: Literal[".", ","] = "."
+    date_order: Literal["day-first", "month-first"] | None = None
+    time_format: str | None = None  # what times written as bare numbers mean
+    positive: str | None = None  # the target's value for a sale, where it is not a usual one
+
     @property
     def features(self) -> tuple[str, ...]:
         return self.categories + self.numbers
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(date_order=self.date_order, decimal=self.decimal, positive=self.positive)
