@@ -1,0 +1,157 @@
+"""Gradient boosting by the XGBoost library (Chen and Guestrin, 2016), on sparse indicators."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+import numpy as np
+import xgboost
+from msgspec import Meta, Struct
+from numpy.random import Generator
+from scipy.sparse import csr_matrix
+
+from cvrflow.components.arrays import Codes, Floats
+from cvrflow.components.data.rows import Rows
+from cvrflow.components.errors import CvrflowError
+from cvrflow.components.learners.boosted import BoostedTrees, singles
+from cvrflow.components.model.protocols import Order
+
+Share = Annotated[float, Meta(gt=0, le=1)]
+
+
+class XGBoost(Struct, frozen=True, forbid_unknown_fields=True):
+    rounds: Annotated[int, Meta(ge=1)] = 100
+    learning_rate: Annotated[float, Meta(gt=0)] = 0.1
+    depth: Annotated[int, Meta(ge=1, le=30)] = 6
+    min_child_weight: Annotated[float, Meta(ge=0)] = 1.0
+    l2: Annotated[float, Meta(ge=0)] = 1.0
+    subsample: Share = 1.0
+    colsample: Share = 1.0
+    base_score: Annotated[float, Meta(gt=0, lt=1)] | None = None  # the training rate, unless given
+
+    takes_missing: ClassVar[bool] = True
+
+    @property
+    def order(self) -> Order:
+        # Subsampling would keep or drop a merged row's clicks all together.
+        return "any" if self.subsample == 1 else "time"
+
+    def fit(self, rows: Rows, rng: Generator) -> BoostedTrees:
+        params = {
+            "eta": self.learning_rate,
+            "max_depth": self.depth,
+            "min_child_weight": self.min_child_weight,
+            "lambda": self.l2,
+            "subsample": self.subsample,
+            "colsample_bytree": self.colsample,
+            "base_score": self.base_score or rows.rate,
+            "seed": int(rng.integers(2**31)),
+        }
+        return fit_trees(rows, params, self.rounds, drop_first=True)
+
+
+def fit_trees(
+    rows: Rows,
+    params: Mapping[str, Any],
+    rounds: int,
+    *,
+    held_out: Rows | None = None,
+    patience: int = 20,
+    drop_first: bool = False,
+) -> BoostedTrees:
+    """Boost with XGBoost's own `params`. With `held_out` rows, keep the rounds up to their best log loss."""
+    # A click's hessian is at most 1/4, so a lighter level can never be split off.
+    features = Features(rows, 4 * params.get("min_child_weight", 1), drop_first)
+    return export(train(features, rows, params, rounds, held_out, patience), features)
+
+
+class Features:
+    """XGBoost's columns: an indicator per level, left out where it is 0, and then the numbers."""
+
+    def __init__(self, rows: Rows, min_weight: float = 0, drop_first: bool = False) -> None:
+        self.categories = len(rows.sizes)
+        self.width = self.categories + rows.numbers.shape[1]
+        self._offsets = np.cumsum((0, *rows.sizes), dtype=np.int32)[:-1]
+        weights = [np.bincount(rows.codes[:, column], rows.weight, size) for column, size in enumerate(rows.sizes)]
+        kept = np.concatenate([np.empty(0), *weights]) >= min_weight
+        kept[self._offsets] &= not drop_first
+        if not kept.any():
+            kept[:1] = True  # the library refuses a matrix without columns
+        self._feature_of = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+        owners = np.repeat(np.arange(self.categories), rows.sizes)[kept]
+        self.columns = np.append(owners, np.arange(self.categories, self.width))
+        self.levels = np.append(np.flatnonzero(kept) - self._offsets[owners], np.zeros(rows.numbers.shape[1]))
+
+    def matrix(self, codes: Codes, numbers: Floats) -> Any:
+        values = singles(codes, numbers)
+        if not self.categories:
+            return values
+        values[:, : self.categories] = 1
+        features = np.empty(values.shape, np.int32)
+        features[:, : self.categories] = self._feature_of.take(codes + self._offsets)
+        features[:, self.categories :] = np.arange(len(self.columns) - numbers.shape[1], len(self.columns))
+        present = np.flatnonzero(features >= 0)
+        starts = np.append(0, np.cumsum(np.bincount(present // self.width, minlength=len(codes))))
+        return csr_matrix((values.take(present), features.take(present), starts), (len(codes), len(self.columns)))
+
+
+def train(
+    features: Features,
+    rows: Rows,
+    params: Mapping[str, Any],
+    rounds: int,
+    held_out: Rows | None = None,
+    patience: int = 20,
+) -> xgboost.Booster:
+    def matrix(part: Rows) -> xgboost.DMatrix:
+        return xgboost.DMatrix(features.matrix(part.codes, part.numbers), part.label, weight=part.weight, nthread=1)
+
+    settings = {"objective": "binary:logistic", "tree_method": "hist", "base_score": rows.rate, "nthread": 1, **params}
+    with xgboost.config_context(nthread=1):
+        if held_out is None:
+            return xgboost.train(settings, matrix(rows), rounds)
+        stop = xgboost.callback.EarlyStopping(rounds=patience, save_best=True)
+        watched = [(matrix(held_out), "held_out")]
+        return xgboost.train(settings, matrix(rows), rounds, evals=watched, callbacks=[stop], verbose_eval=False)
+
+
+def export(booster: xgboost.Booster, features: Features) -> BoostedTrees:
+    try:
+        learner = msgspec.json.decode(booster.save_raw("json"))["learner"]
+    except msgspec.DecodeError:  # JSON has no NaN or infinity
+        raise CvrflowError("XGBoost's leaves are not finite. Lower the learning rate, or raise l2.") from None
+    trees = learner["gradient_booster"]["model"]["trees"]
+
+    def joined(field: str, dtype: type) -> Any:
+        return np.concatenate([np.array(tree[field], dtype) for tree in trees])
+
+    counts = [len(tree["left_children"]) for tree in trees]
+    roots = np.cumsum([0, *counts[:-1]])
+    first = np.repeat(roots, counts)
+    left, right = joined("left_children", np.int64) + first, joined("right_children", np.int64) + first
+    leaf = left < first
+    left[leaf] = right[leaf] = np.flatnonzero(leaf)
+    feature = np.where(leaf, 0, joined("split_indices", np.int64))
+    threshold, missing_left = joined("split_conditions", np.float32), joined("default_left", bool)
+
+    column, level = features.columns[feature], features.levels[feature]
+    category = column < features.categories
+    below = np.nextafter(threshold, np.float32(-np.inf))
+    low = np.where(category, level, np.where(missing_left, threshold, -np.inf))
+    high = np.where(category, level, np.where(missing_left, np.inf, below))
+    within = np.where(np.where(category, threshold > 1, ~missing_left), left, right)
+
+    depth, nodes = 0, roots
+    while len(nodes := nodes[~leaf[nodes]]):
+        depth, nodes = depth + 1, np.append(left[nodes], right[nodes])
+    base_score = np.float32(learner["learner_model_param"]["base_score"].strip("[]"))
+    return BoostedTrees(
+        roots=roots.astype(np.uint32),
+        links=np.column_stack([column, np.where(missing_left, left, right), within]).astype(np.uint32),
+        bounds=np.column_stack([low, high]).astype(np.float32),
+        values=np.where(leaf, threshold, np.float32(0)),
+        depth=depth,
+        base=-math.log(1 / base_score - 1),
+        gains=np.bincount(column, joined("loss_changes", float) * ~leaf, features.width).astype(np.float64),
+    )
