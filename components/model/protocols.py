@@ -54,13 +54,19 @@ class Learner(Protocol):
 
 
 class Context(Protocol):
+    """Call contexts through `components.context.apply`, since one may read what an earlier one gives."""
+
     @property
     def needs(self) -> tuple[str, ...]:
-        """The raw columns that it reads."""
+        """The columns that it reads."""
 
     @property
-    def gives(self) -> tuple[str, ...]:
-        """The columns that it adds."""
+    def gives(self) -> Mapping[str, str]:
+        """The columns that it adds, each with its group: ad, user, time, geography or weather."""
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """Those of its columns that are numbers. The rest are categories."""
 
     def derive(self, columns: Mapping[str, pa.Array], time: Floats) -> dict[str, pa.Array]:
-        """More columns for these clicks, from what was known before each."""
+        """More columns for these clicks, from what was known before each. Categories come and go as levels."""
