@@ -23,7 +23,7 @@ class ModelScorer:
     def __init__(self, model: Model, reading: Reading | None = None) -> None:
         self.model = model
         self._reading = reading or Reading()
-        self._decimal = getattr(self._reading, "decimal", None) or "."
+        self._decimal = self._reading.decimal or "."
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -57,6 +57,19 @@ class ModelScorer:
             found = self._numbers(name, columns[name])
             measures[:, index] = found[0] if len(found) == 1 else found
         return self._predict(codes, measures)
+
+    def example(self) -> dict[str, Any]:
+        """A valid record."""
+        schema, vocabulary = self.model.schema, self.model.vocabulary
+        seen = {
+            name: texts[-1].as_py() for name, texts in zip(schema.categories, vocabulary.levels, strict=True) if texts
+        }
+        return {name: seen.get(name) for name in self.columns}
+
+    def warm(self) -> None:
+        """Build the look-ups and load the compiled code now, so that no request waits for them."""
+        for rows in (1, 64):
+            self.records([self.example()] * rows)
 
     def _blank(self, rows: int) -> tuple[Codes, Floats]:
         schema = self.model.schema

@@ -1,0 +1,32 @@
+"""Changes of champion as Prefect sees them: a task, flows for deployments, and events to hang notifications on."""
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.events import emit_event
+
+from cvrflow.components.model.card import ModelCard
+from cvrflow.components.model.model import Model
+from cvrflow.infra.settings import Settings
+from cvrflow.registry.promotion import Publication, publish_model
+
+PROMOTED = "cvrflow.model.promoted"
+CHALLENGED = "cvrflow.model.challenged"
+ROLLED_BACK = "cvrflow.model.rolled-back"
+
+
+@task(name="publish", cache_policy=NO_CACHE)
+def publish(settings: Settings, model: Model, card: ModelCard, expected: int | None) -> Publication:
+    """Check the saved form, register it, and move `champion`, or only `challenger` where a person must decide."""
+    publication = publish_model(settings, model, card, expected)
+    if publication.version is not None:
+        details = {"version": publication.version, "previous": expected, "reason": publication.reason}
+        _emit(PROMOTED if publication.promoted else CHALLENGED, publication.model, card.dataset, card.traffic, details)
+    return publication
+
+
+def _emit(event: str, model: str, dataset: str, traffic: str, details: dict[str, object]) -> None:
+    emit_event(
+        event=event,
+        resource={"prefect.resource.id": f"cvrflow.model.{model}", "prefect.resource.name": model},
+        payload={"dataset": dataset, "traffic": traffic, "model": model, **details},
+    )
