@@ -1,0 +1,63 @@
+"""Late sales: the labels known at a moment, and weights that allow for the sales still to come."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cvrflow.components.arrays import Bools, Floats
+from cvrflow.components.data.rows import Rows
+
+_MOST_SALES = 20_000  # enough to learn a distribution from
+_FEWEST_AT_RISK = 20  # so that one very late sale of one very old click does not halve everything before it
+
+
+def known_sales(rows: Rows, as_of: float) -> Bools:
+    """A sale without a time counts as immediate."""
+    return rows.label & ~(rows.sale_time > as_of)
+
+
+@dataclass(frozen=True, eq=False)
+class Delays:
+    """The distribution of the time from a click to its sale."""
+
+    steps: Floats  # the distinct delays, ascending
+    shares: Floats  # of all sales, those that have arrived before each step, and finally 1
+
+    @classmethod
+    def learn(cls, history: Rows, as_of: float) -> "Delays":
+        """Lynden-Bell's estimator (1971), which allows for young clicks showing only their quick sales."""
+        sales = np.flatnonzero(known_sales(history, as_of))
+        sales = sales[:: len(sales) // _MOST_SALES + 1]
+        delays = np.fmax(history.sale_time[sales] - history.time[sales], 0)
+        ages = np.sort(np.maximum(as_of - history.time[sales], delays))
+        steps, counts = np.unique(delays, return_counts=True)
+        at_risk = np.cumsum(counts) - np.searchsorted(ages, steps)
+        earlier = 1 - counts / np.maximum(at_risk, np.maximum(counts + 1, _FEWEST_AT_RISK))
+        return cls(steps, np.append(np.cumprod(earlier[::-1])[::-1], 1.0))
+
+    def arrived(self, age: Floats) -> Floats:
+        """The share of their sales that clicks of this age have shown."""
+        return self.shares[np.searchsorted(self.steps, age, side="right")]
+
+
+def as_known(rows: Rows, history: Rows, as_of: float) -> Rows:
+    """`rows` with the labels known at a moment, and delays learned from `history` as it stood then.
+
+    A click without a sale counts only as far as its sale would have shown by now. So a fresh click is neither a
+    failure nor thrown away, and the weighted rate is the final one.
+    """
+    if not rows.schema.sale_time:
+        return rows
+    label = known_sales(rows, as_of)
+    arrived = Delays.learn(history, as_of).arrived(as_of - rows.time)
+    sold, exposed = rows.weight[label].sum(), (rows.weight * arrived).sum()
+    rate = min(sold / exposed, 0.99) if exposed else 0.0
+    # Among non-sales of one age, a share rate × (1 - arrived) / (1 - rate × arrived) will still convert.
+    weight = rows.weight * np.where(label, 1, arrived * (1 - rate) / (1 - rate * arrived))
+    return replace(rows, label=label, weight=weight, sale_time=np.where(label, rows.sale_time, np.nan))
+
+
+def within_horizon(rows: Rows, horizon: float) -> Rows:
+    """A sale later than the attribution horizon is not the click's."""
+    late = rows.sale_time - rows.time > horizon
+    return replace(rows, label=rows.label & ~late, sale_time=np.where(late, np.nan, rows.sale_time))

@@ -1,0 +1,109 @@
+"""One traffic type's clicks, weighted to their true rate and ready for windows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cvrflow.components.data.rows import Rows
+from cvrflow.components.data.snapshot import Snapshot
+from cvrflow.components.durations import spell
+from cvrflow.components.errors import InputError
+from cvrflow.components.model.recipe import digest, generator
+from cvrflow.components.study.delays import as_known, within_horizon
+
+TrueRate = float | Mapping[str, float] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Traffic:
+    name: str
+    rows: Rows
+    snapshot: Snapshot
+    digest: str  # of the rows, weights included
+    basis: str  # of what a score means: models on different bases cannot be compared
+    source: str = ""  # the data set's name, where a study keeps several apart
+    variant: str = "collected"
+
+    @property
+    def observed_until(self) -> float:
+        return self.snapshot.observed_until
+
+    @property
+    def rate(self) -> float:
+        """With the sales still to come."""
+        return _final_rate(self.rows, self.observed_until)
+
+    def realistic(self, rate: float, seed: int) -> "Traffic":
+        """Paper 1's thinning: all non-sales, and a sample of sales that makes up `rate` of the rows."""
+        sales = np.flatnonzero(self.rows.label)
+        wanted = round((len(self.rows) - len(sales)) * rate / (1 - rate))
+        if wanted >= len(sales):
+            return replace(self, variant="realistic")
+        kept = ~self.rows.label
+        kept[generator(seed, "realistic").choice(sales, wanted, replace=False)] = True
+        rows = replace(self.rows[kept], weight=np.ones(kept.sum()))
+        return replace(self, rows=rows, digest=digest(self.digest, rate, seed), variant="realistic")
+
+
+def traffic_of(snapshot: Snapshot, true_rate: TrueRate, horizon: float | None, source: str = "") -> list[Traffic]:
+    prepared = []
+    for name, rows in snapshot.traffic.items():
+        rate = true_rate.get(name) if isinstance(true_rate, Mapping) else true_rate
+        if horizon and rows.schema.sale_time:
+            rows = within_horizon(rows, horizon)
+        if rate and rows.has_both_classes:
+            rows = _at_rate(rows, rate, snapshot.observed_until)
+        schema = snapshot.schema
+        basis = digest(schema.target, sorted(schema.categories), sorted(schema.numbers), rate, horizon)
+        prepared.append(Traffic(name, rows, snapshot, digest(snapshot.digest, name, basis), basis, source))
+    return prepared
+
+
+def check_true_rate(true_rate: TrueRate, types: list[str]) -> None:
+    for name in true_rate if isinstance(true_rate, Mapping) else ():
+        if name not in types:
+            raise InputError(f'--true-rate names the traffic type "{name}", but the log has {", ".join(types)}.')
+
+
+def rate_notes(snapshot: Snapshot, true_rate: TrueRate, horizon: float | None) -> list[str]:
+    """What the probabilities rest on, for a person to check."""
+    unstated = [name for name in snapshot.traffic if isinstance(true_rate, Mapping) and name not in true_rate]
+    notes = []
+    if true_rate:
+        notes.append("Probabilities are scaled to the rate given by --true-rate.")
+    if unstated or not true_rate:
+        which = f" for {', '.join(unstated)}" if unstated else ""
+        notes.append(
+            f"The true rate{which} comes from the DSP's totals."
+            if snapshot.rates_known
+            else f"The log's own rate of sales is taken as the true rate{which}. If it is a sample, give --true-rate."
+        )
+    if not snapshot.schema.sale_time:
+        return notes + ["--horizon has no effect, since the log has no sale time."] * bool(horizon)
+    return notes + _delay_notes(snapshot, horizon)
+
+
+def _delay_notes(snapshot: Snapshot, horizon: float | None) -> list[str]:
+    history = snapshot.observed_until - min(rows.time[0] for rows in snapshot.traffic.values())
+    delays = np.concatenate([(rows.sale_time - rows.time)[rows.label] for rows in snapshot.traffic.values()])
+    unlearned = "longer delays cannot be learned from it, so probabilities may be low"
+    if not horizon:
+        return [f"Late sales are allowed for. The log covers {spell(history)}; sales later than that are not."]
+    notes = []
+    if late := np.count_nonzero(delays > horizon):
+        notes.append(f"{late:,} sales came after the horizon of {spell(horizon)} and count as non-sales.")
+    if history < horizon:
+        notes.append(f"The history ({spell(history)}) is shorter than the horizon ({spell(horizon)}): {unlearned}.")
+    return notes
+
+
+def _final_rate(rows: Rows, observed_until: float) -> float:
+    return as_known(rows, rows, observed_until).rate
+
+
+def _at_rate(rows: Rows, rate: float, observed_until: float) -> Rows:
+    """Scale from the final rate, not the one seen so far, or sales that are merely late would count twice."""
+    own = _final_rate(rows, observed_until)
+    factor = own / (1 - own) * (1 - rate) / rate
+    return replace(rows, weight=np.where(rows.label, rows.weight, rows.weight * factor))

@@ -1,0 +1,1 @@
+"""Where fits run: in local processes, or on a Dask cluster."""
