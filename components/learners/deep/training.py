@@ -1,0 +1,163 @@
+"""Adam with early stopping, in PyTorch: on CUDA when there is a device, otherwise on one thread."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional
+from torch.optim.adam import adam
+
+from cvrflow.components.arrays import Bools, Codes, Floats, Indices
+from cvrflow.components.errors import CvrflowError
+from cvrflow.components.learners.deep.network import Architecture, Weights, log_odds
+
+if TYPE_CHECKING:
+    from cvrflow.components.learners.deep.learner import Deep
+
+_BLOCK = 2048  # validation rows at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    slots: Codes
+    label: Bools
+    weight: Floats
+
+    def on(self, device: torch.device) -> list[Tensor]:
+        """Slots, labels, and weights that add up to 1."""
+        shares = (self.weight / self.weight.sum()).astype(np.float32)
+        arrays = self.slots.astype(np.int64), self.label.astype(np.float32), shares
+        return [torch.from_numpy(array).to(device) for array in arrays]
+
+
+def train(
+    net: Architecture, start: Weights, training: Examples, validation: Examples, settings: "Deep", rng: Generator
+) -> tuple[Weights, Floats]:
+    """The weights of the epoch with the lowest validation loss, and per epoch the clock and both losses."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    rows = len(training.label)
+    batch_size = min(settings.batch_for(rows), rows)
+    with _one_thread(), torch.enable_grad():
+        weights = {name: torch.tensor(array, device=device, requires_grad=True) for name, array in start.items()}
+        optimiser = _Adam(weights, settings, scale=batch_size / rows)
+        dropping = _Torch(device, settings.dropout, batch_size * max(net.layers, default=0), rng)
+        scoring = _Torch(device, 0, 0, rng)
+        examples, held_out = training.on(device), validation.on(device)
+        best, lowest, waited, curve = start, math.inf, 0, []
+        for epoch in range(settings.epochs):
+            order = torch.from_numpy(rng.permutation(rows)).to(device)
+            slots, label, share = (column.index_select(0, order) for column in examples)
+            margins = []
+            for batch in zip(slots.split(batch_size), label.split(batch_size), share.split(batch_size), strict=True):
+                margin = log_odds(net, weights, batch[0], dropping)
+                margins.append(margin.detach())
+                # The log loss's own gradient, so that the loss is computed once an epoch and not in every step.
+                optimiser.step(margin, margins[-1].sigmoid().sub_(batch[1]).mul_(batch[2]))
+            with torch.no_grad():
+                checks = [log_odds(net, weights, block, scoring) for block in held_out[0].split(_BLOCK)]
+            losses = _loss(margins, label, share), _loss(checks, *held_out[1:])
+            _check_finite(losses, weights, epoch, settings.learning_rate)
+            curve.append((perf_counter(), *losses))
+            waited += 1
+            if losses[1] < lowest:
+                lowest, waited = losses[1], 0
+                best = {name: weight.detach().cpu().numpy().copy() for name, weight in weights.items()}
+            if waited >= settings.patience:
+                break
+    return best, np.array(curve)
+
+
+def _loss(margins: list[Tensor], label: Tensor, share: Tensor) -> float:
+    return float(functional.binary_cross_entropy_with_logits(torch.cat(margins), label, share, reduction="sum"))
+
+
+def _check_finite(losses: tuple[float, float], weights: dict[str, Tensor], epoch: int, learning_rate: float) -> None:
+    # Adam's steps are bounded, so a run that has blown up may stay just short of overflowing.
+    if not (losses[0] < 1e4 and losses[1] < 1e4 and all(weight.isfinite().all() for weight in weights.values())):
+        raise CvrflowError(
+            f"Training diverged in epoch {epoch + 1}: the loss is not finite or is huge ({losses[0]:.3g}). "
+            f"Lower learning_rate from {learning_rate:g}."
+        )
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Also flush denormals: the moments of rarely seen levels decay into them, and they are very slow."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+class _Adam:
+    """PyTorch's fused kernel without its optimiser class, which imports the compiler and is slow to step."""
+
+    def __init__(self, weights: dict[str, Tensor], settings: "Deep", scale: float) -> None:
+        """`scale` is the size of a batch's gradient beside that of the mean loss."""
+        self._weights = list(weights.values())
+        self._groups = []
+        for tables in (True, False):
+            at = [index for index, name in enumerate(weights) if (name in ("effects", "embeddings")) == tables]
+            own = [self._weights[index].detach() for index in at]
+            self._groups.append(
+                (
+                    at,
+                    {
+                        "params": own,
+                        "exp_avgs": [torch.zeros_like(weight) for weight in own],
+                        "exp_avg_sqs": [torch.zeros_like(weight) for weight in own],
+                        "max_exp_avg_sqs": [],
+                        "state_steps": [weight.new_zeros(()) for weight in own],
+                        "lr": settings.learning_rate * (settings.table_speed if tables else 1),
+                        "weight_decay": settings.l2 * scale * tables,
+                        "eps": 1e-8 * scale,
+                    },
+                )
+            )
+
+    def step(self, output: Tensor, gradient: Tensor) -> None:
+        gradients = torch.autograd.grad(output, self._weights, gradient)
+        for at, state in self._groups:
+            own = [gradients[index].contiguous() for index in at]
+            adam(grads=own, fused=True, amsgrad=False, beta1=0.9, beta2=0.999, maximize=False, **state)
+
+
+class _Torch:
+    def __init__(self, device: torch.device, dropout: float, units: int, rng: Generator) -> None:
+        self._device, self._rng, self._units = device, rng, units
+        self._masks = None
+        if dropout and units:
+            # Drawing each mask afresh costs more than the layers do. One long mask is read from a random place.
+            kept = rng.random(2 * units, np.float32) >= dropout
+            self._masks = torch.from_numpy(kept.astype(np.float32) / (1 - dropout)).to(device)
+
+    def take(self, table: Tensor, slots: Tensor) -> Tensor:
+        if table.is_cuda:  # where only this way adds up its gradients in a fixed order
+            return functional.embedding(slots, table.view(len(table), -1)).view(*slots.shape, *table.shape[1:])
+        if table.dim() == 1:
+            return table.index_select(0, slots.reshape(-1)).view(slots.shape)
+        return functional.embedding(slots, table)
+
+    def columns(self, matrix: Tensor, columns: Indices) -> Tensor:
+        return matrix.gather(1, torch.from_numpy(columns).to(self._device).expand(len(matrix), -1))
+
+    def join(self, matrices: Sequence[Tensor]) -> Tensor:
+        return torch.cat(list(matrices), 1)
+
+    def hidden(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        outputs = torch.addmm(bias, inputs, weight).relu_()
+        if self._masks is None:
+            return outputs
+        start = int(self._rng.integers(self._units))
+        return outputs * self._masks[start : start + outputs.numel()].view_as(outputs)
