@@ -27,6 +27,8 @@ class TableSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     path: Path
     key: Names | dict[str, str] = ()  # as a dict: the log's column -> the table's
     header: tuple[str, ...] = ()  # the columns' names, for a file that has none
+    separator: Annotated[str, Meta(pattern=r"^[\t -~]$")] | None = None  # a comma, in a file without a header
+    encoding: str | None = None  # the log's, unless given
     use: tuple[str, ...] = ()  # all but the key and the time, unless given
     numeric: tuple[str, ...] = ()
     time: Names = ()  # one column, or a date and a time of day

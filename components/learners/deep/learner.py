@@ -81,7 +81,9 @@ class Deep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         trees, seen_by_trees = None, 0
         if self.xgb:
             # Enough rows to hold both classes, should the earliest share not.
-            seen_by_trees = max(int(len(earlier) * self.tree_share), int(np.argmax(earlier.label != earlier.label[0])) + 1)
+            seen_by_trees = max(
+                int(len(earlier) * self.tree_share), int(np.argmax(earlier.label != earlier.label[0])) + 1
+            )
             trees, gains = grow(earlier[:seen_by_trees], self.trees, self.depth)
             selected = select(gains, self.keep_gain)
         fields = Fields.fit(earlier, np.append(selected, np.setdiff1d(columns, selected)), self.bins, self.min_count)
