@@ -14,7 +14,13 @@ import pyarrow as pa
 from cvrflow.components.arrays import Floats, Indices
 from cvrflow.components.context.lookup import Lookup, Match, joined_key
 from cvrflow.components.context.settings import HistorySettings, listed
+from cvrflow.components.data.columns import mapped
+from cvrflow.components.data.kinds import is_placeholder
+from cvrflow.components.data.labels import parse_labels
+from cvrflow.components.data.schema import Schema
+from cvrflow.components.data.times import parse_times, resolution
 from cvrflow.components.durations import seconds
+from cvrflow.components.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +30,25 @@ class Past:
     columns: Mapping[str, pa.Array]  # levels, or float64
     time: Floats
     sale_known: Floats  # when the click's sale became known; NaN without one
+
+
+def sales_known(table: pa.Table, schema: Schema, time: Floats, horizon: float | None) -> Floats:
+    """When each click's sale became known: at its time, or without one only once the horizon had passed."""
+    if not schema.sale_time and horizon is None:
+        raise InputError(
+            "[context.history] counts a sale only once it is known, but the log has no sale time. "
+            "Name that column with --sale-time, or say how long a sale may take with --horizon, such as 1d."
+        )
+    label = parse_labels(table[schema.target], schema.target, schema.positive)
+    known = np.where(label, time + (horizon or np.nan), np.nan)
+    if schema.sale_time:
+        column = table[schema.sale_time]
+        timed = label & ~mapped(column, is_placeholder, bool)
+        sold = parse_times(column.filter(timed), schema.reading, schema.time_format, schema.sale_time, strict=False)
+        # A sale that is dated only to the day may have come at its end.
+        coarse = resolution(sold)
+        known[timed] = np.maximum(sold + (coarse if coarse > resolution(time) else 0), time[timed])
+    return known
 
 
 def history(name: str, settings: HistorySettings, past: Past) -> list[Lookup | Match]:
