@@ -9,12 +9,11 @@ import numpy as np
 import xgboost
 from msgspec import Meta, Struct
 from numpy.random import Generator
-from scipy.sparse import csr_matrix
 
-from cvrflow.components.arrays import Codes, Floats
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.errors import CvrflowError
 from cvrflow.components.learners.boosted import BoostedTrees, singles
+from cvrflow.components.learners.indicators import Indicators
 from cvrflow.components.model.protocols import Order
 
 Share = Annotated[float, Meta(gt=0, le=1)]
@@ -67,33 +66,17 @@ def fit_trees(
 
 
 class Features:
-    """XGBoost's columns: an indicator per level, left out where it is 0, and then the numbers."""
+    """XGBoost's features, and the column and level behind each."""
 
     def __init__(self, rows: Rows, min_weight: float = 0, drop_first: bool = False) -> None:
+        self._indicators = Indicators.fit(rows, min_weight, drop_first)
+        self.columns, self.levels = self._indicators.columns, self._indicators.levels
         self.categories = len(rows.sizes)
         self.width = self.categories + rows.numbers.shape[1]
-        self._offsets = np.cumsum((0, *rows.sizes), dtype=np.int32)[:-1]
-        weights = [np.bincount(rows.codes[:, column], rows.weight, size) for column, size in enumerate(rows.sizes)]
-        kept = np.concatenate([np.empty(0), *weights]) >= min_weight
-        kept[self._offsets] &= not drop_first
-        if not kept.any():
-            kept[:1] = True  # the library refuses a matrix without columns
-        self._feature_of = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
-        owners = np.repeat(np.arange(self.categories), rows.sizes)[kept]
-        self.columns = np.append(owners, np.arange(self.categories, self.width))
-        self.levels = np.append(np.flatnonzero(kept) - self._offsets[owners], np.zeros(rows.numbers.shape[1]))
 
-    def matrix(self, codes: Codes, numbers: Floats) -> Any:
-        values = singles(codes, numbers)
-        if not self.categories:
-            return values
-        values[:, : self.categories] = 1
-        features = np.empty(values.shape, np.int32)
-        features[:, : self.categories] = self._feature_of.take(codes + self._offsets)
-        features[:, self.categories :] = np.arange(len(self.columns) - numbers.shape[1], len(self.columns))
-        present = np.flatnonzero(features >= 0)
-        starts = np.append(0, np.cumsum(np.bincount(present // self.width, minlength=len(codes))))
-        return csr_matrix((values.take(present), features.take(present), starts), (len(codes), len(self.columns)))
+    def matrix(self, rows: Rows) -> xgboost.DMatrix:
+        values = self._indicators.matrix(rows.codes, singles(rows.codes[:, :0], rows.numbers))
+        return xgboost.DMatrix(values, rows.label, weight=rows.weight, nthread=1)
 
 
 def train(
@@ -104,16 +87,13 @@ def train(
     held_out: Rows | None = None,
     patience: int = 20,
 ) -> xgboost.Booster:
-    def matrix(part: Rows) -> xgboost.DMatrix:
-        return xgboost.DMatrix(features.matrix(part.codes, part.numbers), part.label, weight=part.weight, nthread=1)
-
     settings = {"objective": "binary:logistic", "tree_method": "hist", "base_score": rows.rate, "nthread": 1, **params}
     with xgboost.config_context(nthread=1):
         if held_out is None:
-            return xgboost.train(settings, matrix(rows), rounds)
+            return xgboost.train(settings, features.matrix(rows), rounds)
         stop = xgboost.callback.EarlyStopping(rounds=patience, save_best=True)
-        watched = [(matrix(held_out), "held_out")]
-        return xgboost.train(settings, matrix(rows), rounds, evals=watched, callbacks=[stop], verbose_eval=False)
+        matrix, watched = features.matrix(rows), [(features.matrix(held_out), "held_out")]
+        return xgboost.train(settings, matrix, rounds, evals=watched, callbacks=[stop], verbose_eval=False)
 
 
 def export(booster: xgboost.Booster, features: Features) -> BoostedTrees:

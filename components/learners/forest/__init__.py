@@ -1,0 +1,1 @@
+"""A random forest that splits categories into two sets."""

@@ -1,0 +1,1 @@
+"""Classes from other libraries, and the user's own, named by import path."""
