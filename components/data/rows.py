@@ -4,9 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+from msgspec import structs
 
 from cvrflow.components.arrays import Bools, Codes, Floats, Indices
 from cvrflow.components.data.schema import Schema
+from cvrflow.components.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,26 @@ class Rows:
     @property
     def has_both_classes(self) -> bool:
         return 0 < self.sales < len(self)
+
+    def with_features(self, schema: Schema) -> "Rows":
+        """Exactly this schema's features, in its order."""
+        own = self.schema
+        if (own.categories, own.numbers) == (schema.categories, schema.numbers):
+            return self
+        if missing := (set(schema.categories) - set(own.categories)) | (set(schema.numbers) - set(own.numbers)):
+            raise InputError(
+                f"The model needs the features {', '.join(sorted(missing))}, which this log lacks or reads as "
+                "another kind. Give --features and --numeric as in training."
+            )
+        categories = [own.categories.index(name) for name in schema.categories]
+        return replace(
+            self,
+            codes=self.codes.take(np.array(categories, int), axis=1),
+            numbers=self.numbers.take(np.array([own.numbers.index(name) for name in schema.numbers], int), axis=1),
+            sizes=tuple(self.sizes[column] for column in categories),
+            levels=tuple(self.levels[column] for column in categories),
+            schema=structs.replace(own, categories=schema.categories, numbers=schema.numbers),
+        )
 
     def encoded(self, codes: Codes, numbers: Floats, sizes: tuple[int, ...]) -> "Rows":
         """The same clicks with other features."""

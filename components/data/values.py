@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -27,7 +29,23 @@ _SPACES = " \t\r\n\xa0"
 _EXACT = 1e16  # from here on Python writes a float with an exponent
 
 # Only where a number or a time is expected. As a category, each of these is a level like any other.
-NO_VALUE = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "?", "inf", "-inf")
+NO_VALUE: tuple[str, ...] = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "\\n",
+    "-",
+    "?",
+    "inf",
+    "-inf",
+)
+NO_VALUE += ("infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!", "#name?")
 
 
 def level(value: Any) -> str:
@@ -38,6 +56,8 @@ def level(value: Any) -> str:
     """
     if isinstance(value, str):
         text = value.strip(_SPACES)
+        if not text.isascii():
+            return unicodedata.normalize("NFC", text)
         if text.endswith("0") and "." in text and (whole := re.match(_WHOLE_FLOAT, text)):
             return whole[1]
         return _BOOLEANS.get(text, text)
@@ -73,6 +93,8 @@ def levels(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         return levels(array.dictionary).take(array.indices).fill_null("")
     text = pc.utf8_trim(texts(array), _SPACES).fill_null("")
+    if (foreign := pc.invert(pc.string_is_ascii(text))).true_count:
+        text = pc.replace_with_mask(text, foreign, pc.utf8_normalize(text.filter(foreign), "NFC"))
     if pc.any(pc.ends_with(text, "0")).as_py() and pc.any(pc.match_substring(text, ".0")).as_py():
         text = pc.replace_substring_regex(text, _WHOLE_FLOAT, r"\1")
     spelled = pc.is_in(text, value_set=pa.array(list(_BOOLEANS)))
@@ -101,6 +123,15 @@ def texts(array: pa.Array) -> pa.Array:
         text = pc.replace_substring(text, ".000000", "")
         return pc.binary_join_element_wise(text, "+00:00", "") if kind.tz else text
     return pa.array([level(value) or None for value in array.to_pylist()], pa.string())
+
+
+def cell_texts(values: list[Any]) -> pa.Array:
+    """`texts` for Python values of any mix of types."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds in ({int}, {float}, {bool}):
+        with suppress(OverflowError, pa.ArrowInvalid):
+            return texts(pa.array(values))
+    return pa.array([(value if type(value) is str else level(value)) or None for value in values], pa.string())
 
 
 def number(value: Any, decimal: str = ".") -> float:

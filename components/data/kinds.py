@@ -1,0 +1,175 @@
+"""What a column holds, judged by its text: times, decimals, ids, or the answer itself."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cvrflow.components.arrays import Bools, Floats
+from cvrflow.components.data.columns import Column, filled, pieces, repeats
+from cvrflow.components.data.times import are_plausible, settle_time_format, try_times
+from cvrflow.components.data.values import has_no_value, levels, try_numbers
+from cvrflow.components.errors import InputError
+
+_SAMPLE = 50_000  # rows of each class
+_NEARLY = 0.95
+_FEWEST_UNIQUE = 30  # in a shorter log, any column may be unique by chance
+_PLACEHOLDERS = ("0", "-1", "0000-00-00", "0000-00-00 00:00:00")
+_VERSION = r"^\d\.\d+\.\d\d$|^\d+\.\d\.\d\d$"  # 4.1.12 is no date
+_EITHER_MARK = r"^[-+−]?[1-9]\d?\d?,\d\d\d$"
+_POINTED_THOUSANDS = r"^[-+−]?[1-9]\d?\d?\.\d\d\d$"
+
+
+def spread(label: Bools) -> tuple[Bools, Floats]:
+    """An even sample of each class, and how many rows each sampled one stands for."""
+    chosen = np.zeros(len(label), bool)
+    steps = []
+    for outcome in (False, True):
+        rows = np.flatnonzero(label == outcome)
+        steps.append(len(rows) // _SAMPLE + 1)
+        chosen[rows[:: steps[-1]]] = True
+    return chosen, np.array(steps, float)[label[chosen].astype(int)]
+
+
+def is_placeholder(text: pa.Array) -> Bools:
+    """What exports write where nothing happened."""
+    return np.asarray(pc.or_(has_no_value(text), pc.is_in(text, value_set=pa.array(_PLACEHOLDERS))))
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """A column, with a sample of it that holds enough sales to judge by."""
+
+    column: pa.ChunkedArray
+    chosen: Bools
+    label: Bools  # of the sample
+    weight: Floats
+
+    @cached_property
+    def _coded(self) -> pa.DictionaryArray:
+        return levels(self.column.filter(self.chosen).cast(pa.string())).dictionary_encode()
+
+    @cached_property
+    def _present(self) -> Bools:
+        present: Bools = ~is_placeholder(self._coded.dictionary)[self._coded.indices.to_numpy()]
+        return present
+
+    @cached_property
+    def _examples(self) -> pa.Array:
+        distinct = self._coded.dictionary.filter(~is_placeholder(self._coded.dictionary))
+        return distinct.take(np.arange(0, len(distinct), len(distinct) // 500 + 1))
+
+    @property
+    def is_empty(self) -> bool:
+        return self._coded.dictionary.to_pylist() == [""] and not filled(self.column).any()
+
+    @property
+    def present_share(self) -> float:
+        """Among rows without a sale."""
+        return float(self._present[~self.label].mean()) if not self.label.all() else 1.0
+
+    @cached_property
+    def has_dates(self) -> bool:
+        dated = ~np.isnan(try_times(self._examples, None, None))
+        versions = pc.match_substring_regex(self._examples, _VERSION).true_count
+        return bool(len(dated) and dated.mean() > 0.6 and not versions)
+
+    @property
+    def has_numeric_times(self) -> bool:
+        time_format = settle_time_format(self._examples)
+        return bool(time_format) and are_plausible(try_times(self._examples, None, time_format), 0.9)
+
+    @property
+    def is_for_sales_only(self) -> bool:
+        return bool(self._present.any()) and self._sale_share(self._present) >= 0.9
+
+    @property
+    def is_nearly_unique(self) -> bool:
+        if len(self.column) < _FEWEST_UNIQUE or len(self._coded.dictionary) < _NEARLY * len(self.label):
+            return False
+        return self.chosen.all().item() or repeats(self.column) <= (1 - _NEARLY) * len(self.column)
+
+    @property
+    def gives_label_away(self) -> bool:
+        """Only sales depart from one usual value, or the levels sort nearly all rows into sales and others."""
+        if self.label.all() or not self.label.any():
+            return False
+        codes = np.where(self._present, self._coded.indices.to_numpy() + 1, 0)
+        unusual = codes != np.bincount(codes[~self.label]).argmax()
+        if self._marks_sales(unusual, recall=0.1):
+            return True
+        # Each row is judged by the other rows of its level, or every id would look like a leak.
+        sales = np.bincount(codes, self.weight * self.label)[codes] - self.weight * self.label
+        others = np.bincount(codes, self.weight)[codes] - self.weight
+        return self._marks_sales(sales > others / 2, recall=_NEARLY)
+
+    def _sale_share(self, rows: Bools) -> float:
+        return float(np.average(self.label[rows], weights=self.weight[rows]))
+
+    def _marks_sales(self, marked: Bools, recall: float) -> bool:
+        found, rate = np.count_nonzero(marked & self.label), np.average(self.label, weights=self.weight)
+        if found < max(2, recall * np.count_nonzero(self.label)) or rate**found > 1e-4:
+            return False
+        return bool(1 - self._sale_share(marked) <= (1 - _NEARLY) * (1 - rate))
+
+
+def holds_decimals(column: Column, decimal: str) -> bool:
+    """Whether all values are numbers, and not all whole ones, which are more often ids than amounts."""
+    fractions = False
+    for distinct, _ in pieces(column):
+        if len(try_numbers(distinct[:20], decimal)[1]):
+            return False
+        if pc.match_substring_regex(distinct, r"^\d*$").false_count:
+            values, unreadable = try_numbers(distinct, decimal)
+            if len(unreadable):
+                return False
+            fractions = fractions or bool((values % 1 > 0).any())
+    return fractions
+
+
+def settle_decimal(columns: dict[str, Column]) -> Literal[".", ","]:
+    """The log's decimal mark, judged by its columns of numbers."""
+    marks, doubt = set(), None
+    for name, column in columns.items():
+        readable, seen, unclear = {".", ","}, set(), None
+        for distinct, _ in pieces(column):
+            marked = distinct.filter(pc.match_substring_regex(distinct, r"\D"))
+            readable = {mark for mark in readable if not len(try_numbers(marked[:20], mark)[1])}
+            readable = {mark for mark in readable if not len(try_numbers(marked, mark)[1])}
+            if not readable:
+                break
+            seen |= {mark for mark in ".," if pc.match_substring(marked, mark).true_count}
+            unclear = unclear or _first(marked, _EITHER_MARK)
+        if len(readable) == 1:
+            marks |= readable
+        elif readable and "." in seen:
+            marks.add(".")
+        elif readable and unclear:
+            doubt = name, unclear
+    if doubt and len(marks) != 1:
+        raise InputError(
+            f'Column "{doubt[0]}" holds numbers like "{doubt[1]}", where the comma may mark decimals or thousands. '
+            "Give --decimal ',' or --decimal '.'."
+        )
+    return "," if "," in marks else "."
+
+
+def check_marks(column: Column, name: str) -> None:
+    """Beside decimal commas, 1.234 may be a thousand or one."""
+    commas, pointed = False, None
+    for distinct, _ in pieces(column):
+        commas = commas or bool(pc.match_substring(distinct, ",").true_count)
+        pointed = pointed or _first(distinct, _POINTED_THOUSANDS)
+    if commas and pointed:
+        raise InputError(
+            f'Column "{name}" holds "{pointed}" beside decimal commas, so the point may mark thousands or decimals. '
+            "Save the column with one decimal mark and without thousands separators, or leave it out with --ignore."
+        )
+
+
+def _first(text: pa.Array, pattern: str) -> str | None:
+    found = text.filter(pc.match_substring_regex(text, pattern))
+    return found[0].as_py() if len(found) else None
