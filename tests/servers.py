@@ -2,10 +2,14 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
 
+import psutil
 import pytest
 
 from cvrflow.infra.home import Home
@@ -19,6 +23,27 @@ from cvrflow.infra.services.session import sharing
 def pytest_configure():
     """Keep the test modules that import Prefect themselves from creating ~/.prefect."""
     os.environ["PREFECT_HOME"] = str(user_cache())
+
+
+def eventually(condition, seconds=400):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.2)
+    return value
+
+
+def processes_in(home):
+    """The home's servers and their keepers, which all work in its folders."""
+    found = psutil.process_iter(["cwd"])
+    return [process for process in found if Path(process.info["cwd"] or "/").is_relative_to(home)]
+
+
+def prefect_rows(home, query):
+    """What the home's Prefect server has stored, whether or not it is up."""
+    with closing(sqlite3.connect(home / "prefect" / "prefect.db", timeout=60)) as database:
+        return database.execute(query).fetchall()
 
 
 @contextmanager

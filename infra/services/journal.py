@@ -21,7 +21,7 @@ from cvrflow.infra.home import Home
 from cvrflow.infra.services.station import hold, is_held
 
 _UNFINISHED = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
-_FINISHED = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]}}
+FINISHED = {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED", "CANCELLED"]}}
 _PATIENCE_SECONDS = 20
 
 
@@ -100,7 +100,7 @@ def _wait_for_records(task_runs: set[str]) -> None:
     EventsWorker.drain_all(timeout=_PATIENCE_SECONDS * 3)
     if not task_runs:
         return
-    query = {"task_runs": {"id": {"any_": list(task_runs)}, "state": _FINISHED}}
+    query = {"task_runs": {"id": {"any_": list(task_runs)}, "state": FINISHED}}
     deadline = time.monotonic() + _PATIENCE_SECONDS
     with get_client(sync_client=True) as client:
         while time.monotonic() < deadline:

@@ -7,6 +7,7 @@ import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 from filelock import FileLock
@@ -39,11 +40,12 @@ class Mongod(LocalServer):
 
 
 def check_team_mongo(uri: str) -> None:
-    from pymongo import MongoClient
+    import pymongo
     from pymongo.errors import PyMongoError
 
+    patience: dict[str, Any] = {} if "serverselectiontimeoutms" in uri.lower() else {"serverSelectionTimeoutMS": 10_000}
     try:
-        with MongoClient[dict[str, object]](uri, serverSelectionTimeoutMS=10_000) as client:
+        with pymongo.MongoClient[dict[str, object]](uri, **patience) as client:
             client.admin.command("ping")
     except (PyMongoError, ValueError, OSError) as error:
         why = reason(error, uri).partition(" (configured timeouts")[0].partition(", full error")[0]

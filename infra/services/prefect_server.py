@@ -32,6 +32,8 @@ class PrefectServer(WebServer):
             "PREFECT_HOME": str(folder),
             "PREFECT__SERVER_FINAL": "1",
             "PREFECT_SERVER_API_AUTH_STRING": f"{USER}:{password(self.home)}",
+            # In memory, a restart would lose the lease and leave its deployment blocked for good.
+            "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
             "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
             "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": str((folder / "created").exists()),
             "PREFECT_SERVER_UI_API_URL": "/api",

@@ -7,7 +7,7 @@ with starting(settings, "prefect"):      # returns at once
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from cvrflow.components.errors import CvrflowError, ServiceError
@@ -78,6 +78,12 @@ def running(settings: "Settings", *names: str) -> Iterator[None]:
             stack.enter_context(journalled(settings.state))
         stack.enter_context(_blaming(servers, teams))
         yield
+
+
+def check_team(name: str, settings: "Settings") -> None:
+    """Raise a ServiceError unless the team's server answers."""
+    with pointed(settings.state) if name == "prefect" else nullcontext():
+        TEAM_CHECKS[name](team_address(name) or "")
 
 
 def mongo_uri(settings: "Settings") -> str:

@@ -90,12 +90,14 @@ def is_held(path: Path, against: int) -> bool:
 
 
 def stop(pid: int) -> None:
-    """Ask the leader of a process group to end, then end whatever it leaves."""
+    """Ask the leader of a process group and its descendants to end, then end whatever is left."""
     family = []
     with suppress(psutil.Error):
         leader = psutil.Process(pid)
         family = leader.children(recursive=True)
-        leader.terminate()
+        for process in (leader, *family):
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
         leader.wait(STOP_SECONDS)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
