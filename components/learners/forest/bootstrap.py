@@ -22,7 +22,6 @@ class Bootstrap:
         self._rng = rng
         weight = weight * min(1.0, _MOST / weight.sum())
         self._label = frozen(label)
-        self._draws = np.empty(len(weight) + 1, np.uint64)
 
         # Most rows share a few small weights, whose counts are looked up by quantile. The rest are drawn in full.
         distinct, inverse, rows = np.unique(weight, return_inverse=True, return_counts=True)
@@ -34,11 +33,11 @@ class Bootstrap:
         self._tables = np.array([_quantiles(mean) for mean in distinct[common]], np.uint16).reshape(-1, _QUANTILES)
         self._other_weights = weight[self._table_of == len(common)]
 
-    def draw(self) -> Draws:
-        """The rows drawn at least once. The next call overwrites them."""
+    def draw(self, draws: Draws) -> int:
+        """Write the rows drawn at least once, and return their number."""
         chances = self._rng.bit_generator.random_raw(len(self._label) // 4 + 1).view(np.uint16)
         others = self._rng.poisson(self._other_weights)
-        return self._draws[: _fill(self._tables, self._table_of, chances, others, self._label, self._draws)]
+        return _fill(self._tables, self._table_of, chances, others, self._label, draws)
 
 
 def _quantiles(mean: float) -> NDArray[np.intp]:

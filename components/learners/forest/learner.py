@@ -43,7 +43,7 @@ class Forest(Struct, frozen=True, forbid_unknown_fields=True):
     trees: Count = 100
     min_leaf: Count = 30  # clicks
     candidates: Count | None = None  # columns tried per node; the square root of their number, unless given
-    max_levels: Annotated[int, Meta(ge=1, le=65_535)] = 63
+    max_levels: Annotated[int, Meta(ge=1, le=65_000)] = 63
     votes: bool = False  # score by the share of trees that say yes, not by the mean of their leaves' rates
 
     order: ClassVar[Order] = "any"
@@ -54,12 +54,12 @@ class Forest(Struct, frozen=True, forbid_unknown_fields=True):
         binned = bins(rows.codes, rows.numbers)
         sizes = binned.max(axis=0).astype(np.int64) + 1
         candidates = min(self.candidates or isqrt(len(sizes)), len(sizes))
-        rules = Rules(len(rows.sizes), candidates, self.min_leaf, self.votes)
-        bootstrap, work = Bootstrap(rows.weight, rows.label, rng), _workspace(len(rows), sizes)
+        rules = Rules(len(rows.sizes), self.min_leaf, self.votes)
+        bootstrap, work = Bootstrap(rows.weight, rows.label, rng), _workspace(len(rows), sizes, candidates)
 
         nodes, members, filled = [], [], 0
         for seed in rng.integers(2**63, size=self.trees).tolist():
-            count, used = grow(binned, sizes, bootstrap.draw(), rules, seed, work)
+            count, used = grow(binned, sizes, bootstrap.draw(work.draws), rules, seed, work)
             if used < 0 or filled + used > _MEMBER_BYTES:
                 raise CvrflowError("This forest's sets of levels need over 256 MB. Lower max_levels or trees.")
             work.nodes[:count, OFFSET] += 8 * filled
@@ -70,7 +70,7 @@ class Forest(Struct, frozen=True, forbid_unknown_fields=True):
         return Trees(bins, roots, np.concatenate(nodes), np.concatenate(members))
 
 
-def _workspace(rows: int, sizes: Indices) -> Workspace:
+def _workspace(rows: int, sizes: Indices, candidates: int) -> Workspace:
     """Room for the largest possible tree. Only what is written takes up memory."""
     bins = int(sizes.max(initial=ONES)) + 1
     members = np.zeros(min((rows + 2) * (bins // 8 + 2), _MEMBER_BYTES), np.uint8)
@@ -79,10 +79,11 @@ def _workspace(rows: int, sizes: Indices) -> Workspace:
         nodes=np.empty((rows + 1, 6), np.int32),
         members=members,
         pending=np.empty((rows + 2, 6), np.int64),
-        spare=np.empty(rows, np.uint64),
+        draws=np.empty(2 * rows, np.uint64),
         columns=np.arange(len(sizes)),
-        histogram=np.zeros(bins, np.int64),
+        candidates=np.empty(candidates, np.int64),
+        histograms=np.zeros((candidates, bins), np.int64),
         present=np.empty((2, bins), np.int64),
-        tallies=np.empty(bins, np.int64),
-        rates=np.empty(bins),
+        running=np.empty(bins, np.int64),
+        flags=np.zeros(bins, np.uint8),
     )

@@ -10,10 +10,10 @@ The inner loops are free of unpredictable branches, and index by unsigned number
 from typing import Any, NamedTuple
 
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy import int64, uint64
+from numpy import float64, int64, uint64
 from numpy.typing import NDArray
 
-from cvrflow.components.arrays import Floats, Indices
+from cvrflow.components.arrays import Indices
 from cvrflow.components.learners.compiled import loop, step
 
 Array = NDArray[Any]
@@ -25,7 +25,6 @@ _HALF = (1 << 32) - 1  # a tally holds sales in its high half and clicks in its 
 
 class Rules(NamedTuple):
     categories: int  # they are the first columns
-    candidates: int
     min_leaf: int
     votes: bool
 
@@ -33,69 +32,66 @@ class Rules(NamedTuple):
 class Workspace(NamedTuple):
     nodes: Array
     members: Array
-    pending: Indices  # per node to grow: first and last draw, tally, parent, side, and a mask of constant columns
-    spare: Array  # as long as the draws
-    columns: Indices
-    histogram: Indices  # tallies by bin, all zero between uses
+    pending: Indices  # per node to grow: where its draws start and stop, tally, parent, side, constant columns
+    draws: Array  # two halves: a node's draws are in one, and its children's in the other
+    columns: Indices  # shuffled as candidates are drawn
+    candidates: Indices
+    histograms: Indices  # [candidates, bins] of tallies, all zero between nodes
     present: Indices  # [2, bins]: the bins at a node, for the best column so far and for the one on trial
-    tallies: Indices  # of the present bins
-    rates: Floats
+    running: Indices  # the present bins' cumulative tallies
+    flags: Array  # by bin, all zero between uses
 
 
 @loop
-def grow(binned: Array, sizes: Indices, draws: Array, rules: Rules, seed: int, work: Workspace) -> tuple[int, int]:
+def grow(binned: Array, sizes: Indices, drawn: int, rules: Rules, seed: int, work: Workspace) -> tuple[int, int]:
     """Fill `work.nodes` and `work.members`, and return how much of each is used; -1 if `members` is too short."""
-    whole = 0
-    for draw in draws:
-        whole += _tally(draw)
+    whole, half = 0, len(work.draws) // 2
+    for index in range(drawn):
+        whole += _tally(work.draws[index])
     # The first node has an empty set, so that the root is a child like any other.
     work.nodes[0, :] = 0
     work.nodes[0, OFFSET], work.nodes[0, OUTSIDE] = ONES, _leaf(whole, rules)
     nodes, used = 1, ONES // 8 + 1
-    waiting = _push(work.pending, 0, 0, len(draws), whole, 0, OUTSIDE, 0, rules)
+    waiting = _push(work.pending, 0, 0, drawn, whole, 0, OUTSIDE, 0, rules)
 
     while waiting:
         waiting -= 1
         task = work.pending[waiting]
         start, stop, whole, parent, side, constant = task[0], task[1], task[2], task[3], task[4], task[5]
-        own = draws[start:stop]
-        best, best_column, best_cut, best_left, best_count, trial = 0.0, -1, 0, 0, 0, 0
-        for drawn in range(rules.candidates):
-            seed = seed * 6364136223846793005 + 1442695040888963407
-            other = drawn + (((seed >> 32) & _HALF) * (len(sizes) - drawn) >> 32)
-            column = work.columns[other]
-            work.columns[other], work.columns[drawn] = work.columns[drawn], column
-            flag = 1 << column if column < 63 else 0
-            if constant & flag:
-                continue
-            present = work.present[trial]
-            count = _count(binned, column, sizes[column], own, work.histogram, present, work.tallies)
-            if count == 1:
-                constant |= flag
-                continue
-            if column < rules.categories:
-                _sort_by_rate(present, work.tallies, work.rates, count)
-            purity, cut, left = _best_cut(work.tallies, count, whole, rules.min_leaf)
+        draws = work.draws[start:stop]
+        seed, live = _draw_candidates(work.columns, work.candidates, constant, seed)
+        _count(binned, draws, work.candidates[:live], work.histograms)
+
+        best, column, cut, left, bins, trial = 0, -1, 0, 0, 0, 0
+        for index in range(live):
+            candidate, histogram, present = work.candidates[index], work.histograms[index], work.present[trial]
+            count = _list_bins(binned, draws, candidate, sizes[candidate], histogram, work.flags, present)
+            constant |= _flag(candidate) if count == 1 else 0
+            if candidate < rules.categories:
+                _sort_by_rate(present[:count], histogram)
+            purity, before = _best_cut(present[:count], histogram, work.running, whole, rules.min_leaf)
             if purity > best:
-                best, best_column, best_cut, best_left, best_count = purity, column, cut, left, count
+                best, column, cut, left, bins = purity, candidate, before, work.running[before - 1], count
                 trial = 1 - trial
-        if best_column < 0:
+        if column < 0:
             continue
 
-        node, present, inside = work.nodes[nodes], work.present[1 - trial], best_left
-        if best_column >= rules.categories:
-            span = (present[best_cut - 1] + present[best_cut] + 1) // 2
+        node, present = work.nodes[nodes], work.present[1 - trial]
+        chosen, inside = present[:cut], left
+        if column >= rules.categories:
+            span = (present[cut - 1] + present[cut] + 1) // 2
             node[LOW], node[SPAN], node[OFFSET] = 0, span, ONES - span
-        elif used + sizes[best_column] // 8 + 1 > len(work.members):
-            return nodes, -1
-        elif 2 * (best_left & _HALF) <= whole & _HALF:  # absent levels follow the larger child
-            used = _write_set(present[:best_cut], node, work.members, used)
         else:
-            used, inside = _write_set(present[best_cut:best_count], node, work.members, used), whole - best_left
-        node[COLUMN], node[INSIDE], node[OUTSIDE] = best_column, _leaf(inside, rules), _leaf(whole - inside, rules)
+            if used + sizes[column] // 8 + 1 > len(work.members):
+                return nodes, -1
+            if 2 * (left & _HALF) > whole & _HALF:  # absent levels follow the larger child
+                chosen, inside = present[cut:bins], whole - left
+            used = _write_set(chosen, node, work.members, used)
+        node[COLUMN], node[INSIDE], node[OUTSIDE] = column, _leaf(inside, rules), _leaf(whole - inside, rules)
         work.nodes[parent, side] = nodes - parent
-        if _can_split(inside, rules) or _can_split(whole - inside, rules):
-            middle = start + _partition(binned, own, work.spare, node, work.members)
+        if _can_split(inside, rules) | _can_split(whole - inside, rules):
+            start, stop = (start + half, stop + half) if start < half else (start - half, stop - half)
+            middle = start + _partition(binned, draws, column, chosen, work.flags, work.draws[start:stop])
             waiting = _push(work.pending, waiting, start, middle, whole - inside, nodes, OUTSIDE, constant, rules)
             waiting = _push(work.pending, waiting, middle, stop, inside, nodes, INSIDE, constant, rules)
         nodes += 1
@@ -137,76 +133,125 @@ def _push(
 
 
 @step
-def _count(
-    binned: Array, column: int, size: int, draws: Array, histogram: Indices, present: Indices, tallies: Indices
-) -> int:
-    """List the bins that these draws fall in, with their tallies. A number's bins come in order."""
-    count = 0
-    if size > ONES:
-        for draw in draws:
-            at = binned[_row(draw), uint64(column)]
-            present[uint64(count)] = at
-            count += histogram[at] == 0
-            histogram[at] += _tally(draw)
-        for index in range(count):
-            at = uint64(present[index])
-            tallies[index], histogram[at] = histogram[at], 0
-        return count
+def _flag(column: int) -> int:
+    return 1 << column if column < 63 else 0
 
-    shift = 0 if size <= 64 else 2
-    groups = 0  # a bit for each run of bins that is hit, so that a small node need not look at all of them
-    for draw in draws:
-        at = binned[_row(draw), uint64(column)]
-        histogram[at] += _tally(draw)
-        groups |= 1 << (int64(at) >> shift & 63)
-    while groups:
-        first = trailing_zeros(groups) << shift
-        groups &= groups - 1
-        for at in range(first, first + (1 << shift)):
-            tally = histogram[uint64(at)]
-            present[uint64(count)], tallies[uint64(count)], histogram[uint64(at)] = at, tally, 0
-            count += tally != 0
+
+@step
+def _draw_candidates(columns: Indices, candidates: Indices, constant: int, seed: int) -> tuple[int, int]:
+    """Draw without replacement, and keep those not known to be constant. As in R, they are not replaced."""
+    live = 0
+    for index in range(len(candidates)):
+        seed = seed * 6364136223846793005 + 1442695040888963407
+        other = uint64(index + (((seed >> 32) & _HALF) * (len(columns) - index) >> 32))
+        columns[other], columns[index] = columns[index], columns[other]
+        candidates[live] = columns[index]
+        live += constant & _flag(columns[index]) == 0
+    return seed, live
+
+
+@step
+def _count(binned: Array, draws: Array, columns: Indices, histograms: Indices) -> None:
+    """Three columns in a pass cost little more than one."""
+    for first in range(0, len(columns), 3):
+        if first + 3 <= len(columns):
+            _count_together(binned, draws, (columns[first], columns[first + 1], columns[first + 2]), histograms[first:])
+        elif first + 2 == len(columns):
+            _count_together(binned, draws, (columns[first], columns[first + 1]), histograms[first:])
+        else:
+            _count_together(binned, draws, (columns[first],), histograms[first:])
+
+
+@step
+def _count_together(binned: Array, draws: Array, columns: tuple[int, ...], histograms: Indices) -> None:
+    for index in range(len(draws)):
+        row, tally = binned[_row(draws[index])], _tally(draws[index])
+        for lane in range(len(columns)):
+            histograms[lane, row[uint64(columns[lane])]] += tally
+
+
+@step
+def _list_bins(
+    binned: Array, draws: Array, column: int, size: int, histogram: Indices, flags: Array, present: Indices
+) -> int:
+    """List the bins that the draws fall in, in order unless there are more than a number can have."""
+    count = 0
+    if size <= 2 * len(draws) + 16:
+        for at in range(size):
+            present[uint64(count)] = at
+            count += histogram[at] != 0
+    elif size <= ONES:
+        groups = 0  # a bit for every four bins
+        for index in range(len(draws)):
+            groups |= 1 << (int64(binned[_row(draws[index]), uint64(column)]) >> 2 & 63)
+        while groups:
+            first, groups = trailing_zeros(groups) << 2, groups & (groups - 1)
+            for offset in range(4):
+                present[uint64(count)] = first + offset
+                count += histogram[uint64(first + offset)] != 0
+    else:
+        for index in range(len(draws)):
+            present[uint64(count)] = at = binned[_row(draws[index]), uint64(column)]
+            count, flags[uint64(at)] = count + 1 - int64(flags[uint64(at)]), 1
+        _set_flags(flags, present[:count], 0)
     return count
 
 
 @step
-def _sort_by_rate(present: Indices, tallies: Indices, rates: Floats, count: int) -> None:
-    """With two classes, the best division of levels is a cut in their order of rates (Breiman et al., 1984)."""
-    selling = 0
-    for index in range(count):  # most levels have no sale, and need no sorting
-        level, tally, other = present[index], tallies[index], uint64(selling)
-        present[index], tallies[index] = present[other], tallies[other]
-        present[other], tallies[other] = level, tally
-        selling += tally > _HALF
-    for index in range(selling):
-        rates[index] = (tallies[index] >> 32) / (tallies[index] & _HALF)
-    gap = 1
-    while gap < selling // 8:
-        gap = 3 * gap + 1
-    while gap:  # Shell sort, highest rate first
-        for index in range(gap, selling):
-            level, tally, rate, at = present[index], tallies[index], rates[index], index
-            while at >= gap and rates[uint64(at - gap)] < rate:
-                to, source = uint64(at), uint64(at - gap)
-                present[to], tallies[to], rates[to] = present[source], tallies[source], rates[source]
-                at -= gap
-            present[at], tallies[at], rates[at] = level, tally, rate
-        gap //= 3
+def _set_flags(flags: Array, bins: Indices, value: int) -> None:
+    for index in range(len(bins)):
+        flags[uint64(bins[index])] = value
 
 
 @step
-def _best_cut(tallies: Indices, count: int, whole: int, min_leaf: int) -> tuple[float, int, int]:
-    """The cut of least Gini impurity: its sum of sales² / clicks, the bins before it, and their tally."""
-    best, best_cut, best_left, left = 0.0, 0, 0, 0
-    for index in range(count - 1):
-        left += tallies[index]
-        right = whole - left
-        sales, clicks = float(left >> 32), float(left & _HALF)
-        other_sales, other_clicks = float(right >> 32), float(right & _HALF)
-        purity = (sales * sales * other_clicks + other_sales * other_sales * clicks) / (clicks * other_clicks)
-        if (purity > best) & (min(left & _HALF, right & _HALF) >= min_leaf):
-            best, best_cut, best_left = purity, index + 1, left
-    return best, best_cut, best_left
+def _sort_by_rate(levels: Indices, histogram: Indices) -> None:
+    """With two classes, the best division of levels is a cut in their order of rates (Breiman et al., 1984)."""
+    selling = 0
+    for index in range(len(levels)):  # a level's rate goes into its high bits; those without sales need no sorting
+        level = levels[index]
+        tally = histogram[uint64(level)]
+        levels[index] = levels[uint64(selling)]
+        levels[uint64(selling)] = int64((tally >> 32) / (tally & _HALF) * 2.0**46) << 16 | level
+        selling += tally > _HALF
+    if selling <= 40:  # insertion sort, without branches
+        for index in range(1, selling):
+            key = levels[index]
+            for at in range(index):
+                levels[at], key = max(levels[at], key), min(levels[at], key)
+            levels[index] = key
+    else:  # Shell sort
+        gap = selling
+        while gap > 1:
+            gap = gap // 3 + 1 if gap > 2 else 1
+            for index in range(gap, selling):
+                key, at = levels[index], index
+                while at >= gap and levels[uint64(at - gap)] < key:
+                    levels[uint64(at)], at = levels[uint64(at - gap)], at - gap
+                levels[uint64(at)] = key
+    for index in range(selling):
+        levels[index] &= 0xFFFF
+
+
+@step
+def _best_cut(bins: Indices, histogram: Indices, running: Indices, whole: int, min_leaf: int) -> tuple[int, int]:
+    """The cut of least Gini impurity: a rank of its sum of sales² / clicks, and the number of bins before it."""
+    left = best = 0
+    for index in range(len(bins)):
+        left += histogram[uint64(bins[index])]
+        running[index], histogram[uint64(bins[index])] = left, 0
+    for index in range(len(bins) - 1):
+        left, right = running[index], whole - running[index]
+        sales, clicks, other_sales, others = (
+            float(left >> 32),
+            float(left & _HALF),
+            float(right >> 32),
+            float(right & _HALF),
+        )
+        purity = (sales * sales * others + other_sales * other_sales * clicks) / (clicks * others)
+        # Positive floats order like their bits, so one integer maximum, which is vectorised, also finds the index.
+        rank = float64(purity).view(int64) & ~0xFFFF | index + 1
+        best = max(best, rank & -int64(min(left & _HALF, right & _HALF) >= min_leaf))
+    return best >> 16, best & 0xFFFF
 
 
 @step
@@ -224,24 +269,17 @@ def _write_set(levels: Indices, node: Array, members: Array, used: int) -> int:
 
 
 @step
-def _is_member(at: int, low: int, span: int, offset: int, members: Array) -> Any:
-    bit = int64(offset) + int64(min(uint64(int64(at) - low), uint64(span)))
-    return int64(members[uint64(bit >> 3)]) >> (bit & 7) & 1
-
-
-@step
-def _partition(binned: Array, draws: Array, spare: Array, node: Array, members: Array) -> int:
-    """Put the draws outside the node's set first, and return how many they are. Both sides keep their order."""
-    column, low, span, offset = uint64(node[COLUMN]), node[LOW], node[SPAN], node[OFFSET]
-    outside = inside = 0
-    for draw in draws:
-        member = _is_member(binned[_row(draw), column], low, span, offset, members)
-        draws[uint64(outside)] = spare[uint64(inside)] = draw
-        inside += member
-        outside += 1 - member
-    for index in range(inside):
-        draws[uint64(outside + index)] = spare[index]
-    return outside
+def _partition(binned: Array, draws: Array, column: int, chosen: Indices, flags: Array, target: Array) -> int:
+    """Copy the draws in the chosen bins to the end of `target`, and the others, whose number is returned, before."""
+    _set_flags(flags, chosen, 1)
+    front, back = 0, len(draws) - 1
+    for index in range(len(draws)):
+        draw = draws[index]
+        inside = int64(flags[binned[_row(draw), uint64(column)]])
+        target[uint64(front)] = target[uint64(back)] = draw
+        front, back = front + 1 - inside, back - inside
+    _set_flags(flags, chosen, 0)
+    return front
 
 
 @loop
@@ -259,8 +297,9 @@ def walk(nodes: Array, members: Array, roots: Indices, binned: Array, walkers: I
             for index in range(active):
                 walker = walkers[index]
                 row, node = uint64(walker >> 32), nodes[uint64(walker & _HALF)]
-                member = _is_member(binned[row, uint64(node[COLUMN])], node[LOW], node[SPAN], node[OFFSET], members)
-                child = int64(node[uint64(OUTSIDE + member)])
+                above = uint64(int64(binned[row, uint64(node[COLUMN])]) - node[LOW])  # huge if below
+                bit = node[OFFSET] + int64(min(above, uint64(node[SPAN])))
+                child = int64(node[uint64(OUTSIDE + (int64(members[uint64(bit >> 3)]) >> (bit & 7) & 1))])
                 totals[row] += max(~child, 0)
                 walkers[uint64(going)] = walker + child
                 going += child > 0
