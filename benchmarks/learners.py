@@ -131,9 +131,7 @@ def main() -> None:
             results = measured("learners", case, partial(compare_windows, name, encoder, learner, rivals))
             ours = results.pop("cvrflow")
             for rival, theirs in results.items():
-                both = [
-                    f"{ours[key]:.{n}f} / {theirs[key]:.{n}f}" for key, n in (("seconds", 3), ("auc", 4), ("mean", 4))
-                ]
+                both = [f"{ours[key]:.4f} / {theirs[key]:.4f}" for key in ("seconds", "auc", "mean")]
                 table.append([name, encoder, learner, rival, f"{theirs['seconds'] / ours['seconds']:.1f}x", *both])
     headers = ["log", "encoder", "learner", "peer", "speed-up", "CPU seconds", "AUC", "mean prediction"]
     print_table("One window (cvrflow / peer)", headers, table)
@@ -142,9 +140,8 @@ def main() -> None:
     for name in LOGS:
         for encoder, kind in (("top10", "nominal"), ("idf", "numeric")):
             for online in ("stump", "random_hoeffding", "ozaboost"):
-                rates = measured(
-                    "learners", f"rate {name} {kind} {online}", partial(compare_rates, name, encoder, online)
-                )
+                case = f"rate {name} {kind} {online}"
+                rates = measured("learners", case, partial(compare_rates, name, encoder, online))
                 ours, river = rates["cvrflow"], rates["river"]
                 table.append([name, kind, online, f"{ours / river:.0f}x", f"{ours:,.0f}", f"{river:,.0f}"])
     print_table("Online learners, rows/s", ["log", "input", "learner", "speed-up", "cvrflow", "river"], table)

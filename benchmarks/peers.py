@@ -132,7 +132,7 @@ def xgboost(settings: Any, train: Frame, label: pd.Series, test: Frame, sparse: 
 
 def forest(settings: Any, train: Frame, label: pd.Series, test: Frame) -> Floats:
     """On the codes as numbers, which is twice as fast as on indicators."""
-    model = RandomForestClassifier(settings.trees, min_samples_leaf=settings.min_leaf, random_state=0)
+    model = RandomForestClassifier(settings.trees, min_samples_leaf=settings.leaf_size(len(train)), random_state=0)
     model.fit(train.to_numpy(np.float32), label)
     values = test.to_numpy(np.float32)
     if settings.votes:
@@ -141,14 +141,17 @@ def forest(settings: Any, train: Frame, label: pd.Series, test: Frame) -> Floats
 
 
 def lightgbm_forest(settings: Any, train: Frame, label: pd.Series, test: Frame) -> Floats:
-    """Squared error on a label of 0 and 1 is Gini impurity, and its leaves hold rates."""
+    """Squared error on a label of 0 and 1 is Gini impurity, and its leaves hold rates. Its smoothing is off."""
     from lightgbm import LGBMRegressor
 
     model = LGBMRegressor(
         boosting_type="rf",
         n_estimators=settings.trees,
-        num_leaves=min(4096, len(train) // settings.min_leaf),
-        min_child_samples=settings.min_leaf,
+        num_leaves=min(4096, len(train) // settings.leaf_size(len(train))),
+        min_child_samples=settings.leaf_size(len(train)),
+        min_data_per_group=settings.leaf_size(len(train)),
+        cat_smooth=0,
+        cat_l2=0,
         subsample=0.632,
         subsample_freq=1,
         feature_fraction_bynode=isqrt(train.shape[1]) / train.shape[1],
@@ -166,7 +169,7 @@ def xgboost_forest(settings: Any, train: Frame, label: pd.Series, test: Frame) -
     model = XGBRFRegressor(
         n_estimators=settings.trees,
         max_depth=30,
-        min_child_weight=settings.min_leaf,
+        min_child_weight=settings.leaf_size(len(train)),
         subsample=0.632,
         colsample_bynode=isqrt(train.shape[1]) / train.shape[1] + 1e-6,
         enable_categorical=True,

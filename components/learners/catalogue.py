@@ -38,7 +38,7 @@ LEARNERS: tuple[str, ...] = (*_BUILT_IN, *SHORTCUTS)
 # Paper 1's six learners, with the defaults of rminer 1.4.2 and MOA 2014.04.
 PAPER_LEARNERS: tuple[Part, ...] = (
     Part("logistic", {"l2": 0.0, "iterations": 100}),
-    Part("forest", {"trees": 500, "min_leaf": 1, "max_levels": 32_000, "votes": True}),
+    Part("forest", {"trees": 500, "min_leaf": 1, "max_levels": 65_000, "votes": True}),
     Part("xgboost", {"rounds": 2, "learning_rate": 0.3, "depth": 6, "base_score": 0.5}),
     Part("ozaboost"),
     Part("stump"),

@@ -15,7 +15,8 @@ from cvrflow.components.errors import CvrflowError
 from cvrflow.components.learners.compiled import frozen
 from cvrflow.components.learners.forest.bins import Bins
 from cvrflow.components.learners.forest.bootstrap import Bootstrap
-from cvrflow.components.learners.forest.trees import OFFSET, ONES, UNIT, Rules, Workspace, grow, walk
+from cvrflow.components.learners.forest.growing import Rules, Workspace, grow
+from cvrflow.components.learners.forest.nodes import OFFSET, ONES, UNIT, walk
 from cvrflow.components.model.protocols import Order
 from cvrflow.components.model.state import Stored
 
@@ -41,20 +42,23 @@ class Trees(Stored):
 
 class Forest(Struct, frozen=True, forbid_unknown_fields=True):
     trees: Count = 100
-    min_leaf: Count = 30  # clicks
+    min_leaf: Count | None = None  # clicks; half the square root of their number, unless given
     candidates: Count | None = None  # columns tried per node; the square root of their number, unless given
-    max_levels: Annotated[int, Meta(ge=1, le=65_000)] = 63
+    max_levels: Annotated[int, Meta(ge=1, le=65_000)] = 50
     votes: bool = False  # score by the share of trees that say yes, not by the mean of their leaves' rates
 
     order: ClassVar[Order] = "any"
     takes_missing: ClassVar[bool] = False
+
+    def leaf_size(self, clicks: float) -> int:
+        return self.min_leaf or max(1, isqrt(round(clicks)) // 2)
 
     def fit(self, rows: Rows, rng: Generator) -> Trees:
         bins = Bins.fit(rows, self.max_levels)
         binned = bins(rows.codes, rows.numbers)
         sizes = binned.max(axis=0).astype(np.int64) + 1
         candidates = min(self.candidates or isqrt(len(sizes)), len(sizes))
-        rules = Rules(len(rows.sizes), self.min_leaf, self.votes)
+        rules = Rules(len(rows.sizes), self.leaf_size(rows.weight.sum()), self.votes)
         bootstrap, work = Bootstrap(rows.weight, rows.label, rng), _workspace(len(rows), sizes, candidates)
 
         nodes, members, filled = [], [], 0
