@@ -1,4 +1,6 @@
-"""Changes of champion as Prefect sees them: a task, flows for deployments, and events to hang notifications on."""
+"""Changes of champion as Prefect sees them: a task, and events to hang notifications on."""
+
+from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -7,6 +9,7 @@ from prefect.events import emit_event
 from cvrflow.components.model.card import ModelCard
 from cvrflow.components.model.model import Model
 from cvrflow.infra.settings import Settings
+from cvrflow.registry.by_hand import Move
 from cvrflow.registry.promotion import Publication, publish_model
 
 PROMOTED = "cvrflow.model.promoted"
@@ -24,7 +27,13 @@ def publish(settings: Settings, model: Model, card: ModelCard, expected: int | N
     return publication
 
 
-def _emit(event: str, model: str, dataset: str, traffic: str, details: dict[str, object]) -> None:
+def announce(move: Move) -> None:
+    """Emit the event for a promotion or rollback by hand."""
+    details = {"version": move.version, "previous": move.previous, "reason": move.reason, "action": move.action}
+    _emit(ROLLED_BACK if move.action == "rolled back" else PROMOTED, move.model, move.dataset, move.traffic, details)
+
+
+def _emit(event: str, model: str, dataset: str, traffic: str, details: dict[str, Any]) -> None:
     emit_event(
         event=event,
         resource={"prefect.resource.id": f"cvrflow.model.{model}", "prefect.resource.name": model},

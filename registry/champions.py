@@ -15,7 +15,8 @@ from cvrflow.components.errors import InputError, ServiceError
 from cvrflow.components.model.card import ModelCard
 from cvrflow.components.model.model import Model
 from cvrflow.components.scoring.scorer import ModelScorer
-from cvrflow.infra.services.mlflow_store import tracking_uri
+from cvrflow.infra.services.environment import team_address
+from cvrflow.infra.services.mlflow_store import local_store
 from cvrflow.infra.settings import DEMO_DATASET, Settings
 from cvrflow.infra.store.models import load_state
 from cvrflow.registry import history, packaging
@@ -52,11 +53,14 @@ class Registry:
 
     @cached_property
     def _reader(self) -> ClientReader | FileReader:
-        uri = tracking_uri(self.settings)
-        path = Path(uri.removeprefix("sqlite:///"))
-        return FileReader(path) if path.is_absolute() and path.is_file() else ClientReader(self.client)
+        if team_address("mlflow"):
+            return ClientReader(self.client)
+        with reaching_mlflow():
+            return FileReader(Path(local_store(self.settings.state).removeprefix("sqlite:///")))
 
     def entries(self, dataset: str | None = None) -> list[Entry]:
+        if not team_address("mlflow") and not (self.settings.home / "mlflow").exists():
+            return []  # making the store takes seconds
         prefix = "" if dataset is None else model_name(dataset, "x").removesuffix("x")
         return [entry for entry in self._reader.entries() if entry.name.startswith(prefix)]
 
@@ -122,7 +126,7 @@ class Registry:
         self.note_traffic(card.dataset, card.traffic, card.rate, model.schema)
         description = card_markdown(card, timed=model.schema.time is not None)
         with reaching_mlflow():
-            number = packaging.upload(self.client, self.settings, saved, ModelScorer(model).columns, card, description)
+            number = packaging.upload(self.client, self.settings, saved, ModelScorer(model), card, description)
         version = self.version(model_name(card.dataset, card.traffic), number)
         local_copy(self.settings.state, version, lambda scratch: shutil.copytree(saved, scratch / saved.name))
         sitting = self.champion(card.dataset, card.traffic)

@@ -1,8 +1,6 @@
 """The connection to MLflow: a team's server, or the local store."""
 
-import logging
 import os
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from cvrflow.components.errors import ServiceError
 from cvrflow.infra.home import safe_name
-from cvrflow.infra.services.mlflow_store import artifact_root, tracking_uri
+from cvrflow.infra.services.environment import reason, team_address
+from cvrflow.infra.services.mlflow_store import artifact_root, quiet_mlflow, tracking_uri
 from cvrflow.infra.settings import Settings
 
 if TYPE_CHECKING:
@@ -29,9 +28,9 @@ _DEFAULTS = {
 def connect(settings: Settings) -> "MlflowClient":
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+    quiet_mlflow()
     from mlflow import MlflowClient
 
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
     uri = tracking_uri(settings)
     return MlflowClient(tracking_uri=uri, registry_uri=uri)
 
@@ -70,8 +69,7 @@ def reaching_mlflow() -> Iterator[None]:
     except Exception as error:
         if not (isinstance(error, sqlite3.Error) or type(error).__module__.startswith(("mlflow.", "sqlalchemy."))):
             raise
-        cause = re.sub(r"://[^/\s]*@", "://", str(error).partition("\n")[0]).partition(" with exception ")[0][:300]
-        raise ServiceError(
-            f"MLflow cannot be reached, or refuses: {cause.rstrip('.')}. "
-            "If it is your team's, check MLFLOW_TRACKING_URI and its credentials."
-        ) from error
+        team = team_address("mlflow")
+        cause = reason(error, team or "").partition(" with exception ")[0][:300]
+        remedy = "Check MLFLOW_TRACKING_URI and its credentials." if team else "It is the folder mlflow in the home."
+        raise ServiceError(f"Cannot use the MLflow store: {cause}. {remedy}") from error

@@ -1,6 +1,5 @@
 """A saved model as an MLflow model: a pyfunc with a signature, a loader module and the card."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ import msgspec
 
 from cvrflow import __version__
 from cvrflow.components.model.card import ModelCard
+from cvrflow.components.scoring.scorer import ModelScorer
 from cvrflow.infra.settings import Settings
 from cvrflow.infra.store.models import state_digest
 from cvrflow.registry.client import experiment_named
@@ -22,7 +22,7 @@ _EXPERIMENT = "cvrflow models"
 
 
 def upload(
-    client: "MlflowClient", settings: Settings, saved: Path, columns: Sequence[str], card: ModelCard, description: str
+    client: "MlflowClient", settings: Settings, saved: Path, scorer: ModelScorer, card: ModelCard, description: str
 ) -> int:
     """Register a new version. It comes to exist in one step, after its files are in place."""
     name = model_name(card.dataset, card.traffic)
@@ -32,7 +32,7 @@ def upload(
     try:
         with TemporaryDirectory(dir=saved.parent) as scratch:
             package = Path(scratch) / "model"
-            _write(package, saved, columns)
+            _write(package, saved, scorer)
             (package / "card.md").write_text(description, encoding="utf-8")
             (package / "card.json").write_bytes(msgspec.json.format(msgspec.json.encode(card)))
             client.log_artifacts(run.run_id, str(package), "model")
@@ -55,14 +55,14 @@ def download(client: "MlflowClient", name: str, number: int, folder: Path) -> Pa
     return Path(client.download_artifacts(run_id, f"model/data/{SAVED}", str(folder)))
 
 
-def _write(package: Path, saved: Path, columns: Sequence[str]) -> None:
+def _write(package: Path, saved: Path, scorer: ModelScorer) -> None:
     from mlflow.models import ModelSignature
     from mlflow.pyfunc import save_model
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
     # pandas reads one id column as integers, floats or text, depending on the file. MLflow would refuse all
     # but the declared type, so the signature fixes the names and leaves the values to the model.
-    inputs = Schema([ColSpec(AnyType(), name) for name in columns]) if columns else None
+    inputs = Schema([ColSpec(AnyType(), name, required=name in scorer.columns) for name in scorer.reads])
     save_model(
         str(package),
         loader_module="cvrflow.registry.pyfunc",

@@ -8,6 +8,7 @@ from cvrflow.components.scoring.scorer import ModelScorer
 from cvrflow.infra.files.read import frame_table
 from cvrflow.infra.settings import load_settings
 from cvrflow.infra.store.models import load_state
+from cvrflow.registry.lineup import scorer_for
 
 
 class FrameScorer:
@@ -20,4 +21,4 @@ class FrameScorer:
 
 def _load_pyfunc(path: str) -> FrameScorer:
     settings = load_settings()
-    return FrameScorer(ModelScorer(load_state(Path(path), settings.trusted), settings.reading))
+    return FrameScorer(scorer_for(load_state(Path(path), settings.trusted), settings))

@@ -1,65 +1,51 @@
 """Finding a model's columns in what a caller sent."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from cvrflow.components.data.columns import CellError, Column
+from cvrflow.components.data.names import called, find_column, listed
 from cvrflow.components.errors import InputError
 
 Record = Mapping[str, Any]
+Table = pa.Table | pa.RecordBatch
 
 
-class RowError(InputError):
-    """A fault in one row. Whoever knows where the rows came from says where it is."""
-
-    def __init__(self, problem: str, row: int) -> None:
-        super().__init__(problem, row)
-        self.problem, self.row = problem, row
-
-    def __str__(self) -> str:
-        return self.problem
+class ColumnError(InputError):
+    """A table lacks a column, or has it twice."""
 
 
-def find(column: str, offered: Collection[Any]) -> Any:
-    """The offered name that means this column, whatever its letter case and outer spaces, or None.
-
-    >>> find("site", ["Device", " Site"])
-    ' Site'
-    """
-    if column in offered:
-        return column
-    wanted = column.strip().casefold()
-    return next((name for name in offered if str(name).strip().casefold() == wanted), None)
-
-
-def missing(column: str) -> str:
-    return f'The column "{column}" is missing. Add it; a value that is not known may be empty or null.'
-
-
-def column_of(table: pa.Table | pa.RecordBatch, column: str) -> pa.Array:
-    name = find(column, table.column_names)
+def column_of(table: Table, column: str) -> Column:
+    name = find_column(table.column_names, column)
     if name is None:
-        raise InputError(missing(column))
+        raise ColumnError(f'The model needs the column "{column}", but there are only {listed(table.column_names)}.')
     if table.column_names.count(name) > 1:
-        raise InputError(f'The column "{name}" occurs more than once. Rename or remove all but one.')
-    values = table.column(name)
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        raise ColumnError(f'The column "{name}" occurs more than once. Rename or remove all but one.')
+    return table.column(name)
 
 
-def values_of(records: Sequence[Record], column: str, shared: Record) -> list[Any]:
-    """Each record's value, else the shared one. One value alone stands for every record."""
+def values_of(records: Sequence[Record], column: str, shared: Record, required: bool = True) -> list[Any]:
+    """Each record's value, else the shared one. One value alone stands for every record.
+
+    >>> values_of([{"Site ID": 1}, {}], "site_id", shared={"site_id": 2})
+    [1, 2]
+    """
     try:
         return [record[column] for record in records]
     except KeyError:
         pass
-    name, common = find(column, set().union(*records)), find(column, shared)
-    if name is None and common is not None:
-        return [shared[common]]
+    offered = [name for name in set().union(*records) if isinstance(name, str)]
+    spellings = sorted(called(offered, [column]), key=lambda name: (name != column, name))
+    common = find_column(shared, column)
+    fallback = None if common is None else shared[common]
+    if not spellings and (common is not None or not required):
+        return [fallback]
     values = []
     for row, record in enumerate(records):
-        own = find(column, record)
-        if own is None and common is None:
-            raise RowError(missing(column), row)
-        values.append(shared[common] if own is None else record[own])
+        own = next((name for name in spellings if name in record), None)
+        if own is None and common is None and required:
+            raise CellError(row, f'the column "{column}" is missing. Add it; a value that is not known may be null.')
+        values.append(fallback if own is None else record[own])
     return values
