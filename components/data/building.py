@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cvrflow.components.arrays import Bools, Codes, Floats
 from cvrflow.components.data.columns import CellError, cell, coded, mapped, read_numbers, repeats
-from cvrflow.components.data.kinds import is_placeholder
+from cvrflow.components.data.kinds import is_placeholder, spoiled_number
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.names import find_column
 from cvrflow.components.data.reading import Reading
@@ -18,7 +18,6 @@ from cvrflow.components.data.rows import Rows
 from cvrflow.components.data.schema import ALL_TRAFFIC, Schema
 from cvrflow.components.data.snapshot import Facts, Snapshot
 from cvrflow.components.data.times import parse_times, resolution
-from cvrflow.components.data.values import try_numbers
 from cvrflow.components.errors import InputError
 from cvrflow.components.model.protocols import Context
 
@@ -164,9 +163,8 @@ def _notes(rows: Rows) -> Iterator[str]:
     if schema.date_order:
         yield f"Dates are read {schema.date_order}."
     for name, texts in zip(schema.categories, rows.levels, strict=True):
-        if pc.match_substring_regex(texts, r"^\D{0,8}\d[\d,]*[.,]\d+\D{0,8}$").true_count > len(texts) / 2:
-            for row in try_numbers(texts, schema.decimal)[1][:1]:
-                yield (
-                    f'Column "{name}" is read as categories, since "{texts[row].as_py()[:80]}" is not a number. '
-                    "If it holds amounts, correct such cells; --numeric finds their lines."
-                )
+        if spoiled := spoiled_number(texts, schema.decimal):
+            yield (
+                f'Column "{name}" is read as categories, since "{spoiled}" is not a number. '
+                "If it holds amounts, correct such cells; --numeric finds their lines."
+            )

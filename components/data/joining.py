@@ -9,13 +9,13 @@ from msgspec import structs
 
 from cvrflow.components.arrays import Bools, Floats, Indices
 from cvrflow.components.data.building import CLOCK_SKEW, click_times
-from cvrflow.components.data.columns import hashed
+from cvrflow.components.data.columns import CellError, hashed
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.names import called, find_column, is_unnamed, listed, name_key, require_column
 from cvrflow.components.data.reading import Reading
 from cvrflow.components.data.roles import SALE_TIMES, TARGETS, infer_time
 from cvrflow.components.data.schema import Roles, Schema
-from cvrflow.components.data.times import resolution, settle_date_order
+from cvrflow.components.data.times import parse_times, resolution, settle_date_order
 from cvrflow.components.data.values import texts
 from cvrflow.components.durations import spell
 from cvrflow.components.errors import InputError
@@ -74,12 +74,15 @@ def plan_join(clicks: pa.Table, sales: pa.Table, roles: Roles, reading: Reading,
 
 def read_sales(sales: pa.Table, join: Join, roles: Roles) -> Sales:
     """Where the log has an outcome column, only its positive rows are sales."""
-    time = np.full(len(sales), np.nan)
-    if join.sale_time:
-        time = click_times(sales, Schema(time=join.sale_time), join.reading)
     sold: Bools = np.ones(len(sales), bool)
     for name in called(sales.column_names, [roles.target] if roles.target else TARGETS[:4])[:1]:
         sold = parse_labels(sales[name], name, join.reading.positive)
+    time = np.full(len(sales), np.nan)
+    if join.sale_time:
+        time = parse_times(sales[join.sale_time], join.reading, name=join.sale_time)
+        if (untimed := sold & np.isnan(time)).any():
+            problem = f'column "{join.sale_time}" holds no time, but every sale needs one. Fill or remove such rows.'
+            raise CellError(int(untimed.argmax()), problem)
     return Sales(_key(sales, list(join.keys.values()))[sold], time[sold])
 
 

@@ -20,6 +20,8 @@ _FEWEST_UNIQUE = 30  # in a shorter log, any column may be unique by chance
 _PLACEHOLDERS = ("0", "-1", "0000-00-00", "0000-00-00 00:00:00")
 _VERSION = r"^\d\.\d+\.\d\d$|^\d+\.\d\.\d\d$"  # 4.1.12 is no date
 _EITHER_MARK = r"^[-+−]?[1-9]\d?\d?,\d\d\d$"
+_PLAIN_POINT = r"^[-+]?(\d+\.(\d\d?|\d{4,})|0\.\d+)$"
+_AMOUNT = r"^\D{0,8}\d[\d,]*[.,]\d+\D{0,8}$"
 _POINTED_THOUSANDS = r"^[-+−]?[1-9]\d?\d?\.\d\d\d$"
 
 
@@ -61,6 +63,9 @@ class Sampled:
     def _examples(self) -> pa.Array:
         distinct = self._coded.dictionary.filter(~is_placeholder(self._coded.dictionary))
         return distinct.take(np.arange(0, len(distinct), len(distinct) // 500 + 1))
+
+    def spoiled_number(self, decimal: str) -> str | None:
+        return spoiled_number(self._coded.dictionary, decimal)
 
     @property
     def is_empty(self) -> bool:
@@ -158,16 +163,24 @@ def settle_decimal(columns: dict[str, Column]) -> Literal[".", ","]:
 
 
 def check_marks(column: Column, name: str) -> None:
-    """Beside decimal commas, 1.234 may be a thousand or one."""
-    commas, pointed = False, None
+    """In a log with decimal commas, 1.234 may be a thousand or one."""
+    pointed = None
     for distinct, _ in pieces(column):
-        commas = commas or bool(pc.match_substring(distinct, ",").true_count)
+        if _first(distinct, _PLAIN_POINT):
+            return
         pointed = pointed or _first(distinct, _POINTED_THOUSANDS)
-    if commas and pointed:
+    if pointed:
         raise InputError(
-            f'Column "{name}" holds "{pointed}" beside decimal commas, so the point may mark thousands or decimals. '
-            "Save the column with one decimal mark and without thousands separators, or leave it out with --ignore."
+            f'Column "{name}" holds "{pointed}" in a log with decimal commas, so the point may mark thousands or '
+            "decimals. Save the log without thousands separators, give --decimal '.', or use --ignore."
         )
+
+
+def spoiled_number(text: pa.Array, decimal: str) -> str | None:
+    """The level that keeps a column of amounts from being numbers, such as "12.5 kg"."""
+    if pc.match_substring_regex(text, _AMOUNT).true_count * 2 <= len(text):
+        return None
+    return next((text[row].as_py()[:80] for row in try_numbers(text, decimal)[1][:1]), None)
 
 
 def _first(text: pa.Array, pattern: str) -> str | None:

@@ -66,7 +66,7 @@ def infer_schema(table: pa.Table, roles: Roles, reading: Reading) -> Schema:
         check_marks(table[name], name)
     if not roles.features:
         unique = [name for name in candidates if name not in numbers and columns[name].is_nearly_unique]
-        excluded |= dict.fromkeys(unique, "unique, or nearly, to each row")
+        excluded |= {name: _unique(columns[name], decimal) for name in unique}
     return Schema(
         target=target,
         time=time,
@@ -156,6 +156,11 @@ def _sale_time(columns: dict[str, Sampled], time: str) -> str | None:
 
 def _holds_times(name: str, column: Sampled) -> bool:
     return column.has_dates or (re.search(_TIME_NAME, name) is not None and column.has_numeric_times)
+
+
+def _unique(column: Sampled, decimal: str) -> str:
+    spoiled = column.spoiled_number(decimal)
+    return "unique, or nearly, to each row" + (f', and no number since it holds "{spoiled}"' if spoiled else "")
 
 
 def _unfit(name: str, column: Sampled, numeric: bool) -> str | None:

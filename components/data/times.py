@@ -30,6 +30,7 @@ _DATES = (
     rf"(?P<day>\d\d?)\.?[-/ ]?{_MONTH}[-/, ]*(?P<year>\d{{4}}|\d\d)",
     rf"{_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})",
 )
+_BASIC_ISO = r"^(\d{4})(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)"
 _COMPACT = ("YYYYMMDD", "YYMMDDhh", "YYYYMMDDhh", "YYYYMMDDhhmm", "YYYYMMDDhhmmss", "YYYYMMDDhhmmssfff")
 _SPREADSHEET_1970 = 25_569
 _DAY = 86_400
@@ -77,7 +78,8 @@ def try_times(text: pa.Array, order: DateOrder | None, time_format: str | None) 
     for date in _DATES:
         left = np.flatnonzero(np.isnan(seconds))
         if len(left):
-            seconds[left] = _spelled(pc.ascii_lower(text.take(left)), _WEEKDAY + date + _CLOCK, order)
+            plain = pc.replace_substring_regex(pc.ascii_lower(text.take(left)), _BASIC_ISO, r"\1-\2-\3 \4:\5:\6")
+            seconds[left] = _spelled(plain, _WEEKDAY + date + _CLOCK, order)
     return seconds
 
 

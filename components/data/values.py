@@ -16,7 +16,7 @@ from cvrflow.components.arrays import Floats, Indices
 from cvrflow.components.errors import InputError
 
 # These patterns serve Python and Arrow alike.
-_WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0+$"
+_WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.(?:00?|0000+)$"  # 4.000 may be four thousand
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 _GAPS = " '\u2019\xa0\u202f"  # what stands between thousands, besides points and commas
 _GROUPED = {
@@ -144,7 +144,7 @@ def number(value: Any, decimal: str = ".") -> float:
         return value if math.isfinite(value) else math.nan
     text = level(value)
     plain = text.replace("−", "-")
-    if re.match(_GROUPED[decimal], plain):
+    if re.match(_GROUPED[decimal], plain, re.ASCII):
         plain = re.sub(_GROUP_MARKS[decimal], "", plain)
     plain = plain.replace(decimal, ".")
     if re.match(_NUMBER, plain):
