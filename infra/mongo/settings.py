@@ -1,7 +1,17 @@
 """The config's [store] section."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from cvrflow.components.durations import seconds
 
 
 class StoreSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
+    prefix: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9]{0,15}$")] = "cvrflow"  # of each dataset's database
+    retention: str | None = None  # events are deleted this long after they arrive
+    history: str | None = None  # snapshots reach back this far from the newest click
+
+    def __post_init__(self) -> None:
+        for duration in filter(None, (self.retention, self.history)):
+            seconds(duration)

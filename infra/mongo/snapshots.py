@@ -1,0 +1,277 @@
+"""From stored events to a snapshot: one row for each click that has a redirect, or a sale in a covered period."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import datetime
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import structs
+
+from cvrflow.components.arrays import Bools, Floats, Indices
+from cvrflow.components.data.building import build_snapshot
+from cvrflow.components.data.columns import coded
+from cvrflow.components.data.names import find_column, listed
+from cvrflow.components.data.reading import Reading
+from cvrflow.components.data.roles import infer_schema
+from cvrflow.components.data.schema import ALL_TRAFFIC, Roles
+from cvrflow.components.data.snapshot import Facts, Snapshot
+from cvrflow.components.data.times import parse_times
+from cvrflow.components.data.values import level, texts
+from cvrflow.components.durations import seconds, spell
+from cvrflow.components.errors import InputError, ValidationError
+from cvrflow.infra.files.source import with_contexts
+from cvrflow.infra.mongo.documents import Description, Period, stored_name
+from cvrflow.infra.mongo.mirror import FIELD, mirrored
+from cvrflow.infra.mongo.sampling import covered, row_weights, stands_for
+from cvrflow.infra.mongo.store import EventStore, connected, stored_datasets
+from cvrflow.infra.settings import DEMO_DATASET, Settings
+
+Moment = float | str | datetime | None
+_HOW_TO_FILL = "Add events with `cvrflow collect --url URL` or `cvrflow import FILE`"
+
+
+@dataclass(frozen=True, eq=False)
+class _Events:
+    redirects: pa.Table
+    sales: pa.Table
+    periods: list[Period]
+    rated: list[Period]  # those whose events are all in the tables
+    expiring: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _Choice:
+    """Which events become rows: first the redirects, then the sales without one."""
+
+    redirects: Bools
+    sales: Bools
+    sale_of: Indices  # for each redirect, its sale or -1
+    lone: Indices  # the chosen sales without a redirect
+    uncovered: int
+
+
+def stored_dataset(uri: str, settings: Settings) -> str:
+    """The dataset that was named, or else the only one stored. Simulated ones give way to a real one."""
+    if settings.dataset:
+        return settings.dataset
+    with connected(uri) as client:
+        found = stored_datasets(client, settings.store)
+    real = [dataset.name for dataset in found if not dataset.simulated]
+    names = (
+        real
+        or [dataset.name for dataset in found if dataset.name != DEMO_DATASET]
+        or [dataset.name for dataset in found]
+    )
+    if len(names) > 1:
+        raise InputError(f"Several datasets have stored events: {listed(names)}. Name one with --dataset.")
+    if not names:
+        raise ValidationError(f"No events are stored. {_HOW_TO_FILL}.")
+    return names[0]
+
+
+def snapshot_from_store(
+    uri: str, dataset: str, settings: Settings, since: Moment = None, until: Moment = None
+) -> Snapshot:
+    """The clicks from `since` up to but not including `until`, labelled with all the sales known now."""
+    first, last = _instant(since, -math.inf, settings.reading), _instant(until, math.inf, settings.reading)
+    with connected(uri) as client:
+        store = EventStore(client, dataset, settings.store)
+        description = store.description()
+        if not description:
+            others = listed(found.name for found in stored_datasets(client, settings.store))
+            remedy = f"Choose from {others} with --dataset" if others else _HOW_TO_FILL
+            raise InputError(f'No events are stored under dataset "{dataset}". {remedy}.')
+        if not description.time and (since, until) != (None, None):
+            raise InputError(f'Dataset "{dataset}" has no times, so it takes no time range.')
+        if since is None and settings.store.history and description.time:
+            first = store.retrying(lambda: store.newest_click(last)) - seconds(settings.store.history)
+        events = store.retrying(lambda: _read(store, description, settings, first, last))
+    choice = _choose(events, first, last)
+    if not choice.redirects.any():
+        within = " in that time range" if len(events.redirects) or math.isfinite(first) or math.isfinite(last) else ""
+        raise ValidationError(f'Dataset "{dataset}" has no redirects{within}. {_HOW_TO_FILL}.')
+    return _build(events, choice, description, settings)
+
+
+def _read(store: EventStore, description: Description, settings: Settings, since: float, until: float) -> _Events:
+    periods = store.periods()  # first, so that the events read next are all that these periods speak of
+    expired = store.expired_before()
+    overlapping = (p for p in periods if p.stream == "sales" or (p.start <= until and p.end >= since))
+    rated = [period for period in overlapping if period.opened >= expired]
+    for period in rated:
+        if period.stream == "redirects" and period.first:
+            since, until = min(since, period.start), max(until, period.end)
+    folder = settings.state.dataset(description.name, "mirror")
+    for path in folder.glob("[!.]*.parquet"):
+        if not path.name.startswith(description.identity):
+            path.unlink(missing_ok=True)
+    redirects = mirrored(store.database.redirects, folder / f"{description.identity}-redirects.parquet", since, until)
+    sales = mirrored(store.database.sales, folder / f"{description.identity}-sales.parquet")
+    return _Events(redirects, sales, periods, rated, expired > 0)
+
+
+def _choose(events: _Events, since: float, until: float) -> _Choice:
+    click_time, sale_click_time = events.redirects["time"].to_numpy(), events.sales["time"].to_numpy()
+    redirects = (click_time >= since) & (click_time < until)
+    sale_of = pc.index_in(events.redirects["_id"], value_set=events.sales["_id"].combine_chunks())
+    sale_of = sale_of.fill_null(-1).to_numpy().astype(np.int64)
+    sales, matched = np.zeros((2, len(events.sales)), bool)
+    matched[sale_of[sale_of >= 0]] = True
+    sales[sale_of[redirects & (sale_of >= 0)]] = True
+    lone = ~matched & (sale_click_time >= since) & (sale_click_time < until)
+    periods = [period for period in events.periods if period.stream == "redirects"]
+    inside = covered(sale_click_time, periods)
+    if events.expiring:  # a sale arrives later than the redirects around its click, and so outlives them
+        inside &= sale_click_time >= click_time.min(initial=math.inf)
+    return _Choice(
+        redirects, sales | (lone & inside), sale_of, np.flatnonzero(lone & inside), int((lone & ~inside).sum())
+    )
+
+
+def _build(events: _Events, choice: _Choice, description: Description, settings: Settings) -> Snapshot:
+    table, roles = _table(events, choice, description, settings)
+    reading = Reading(decimal=settings.decimal or description.decimal)
+    schema = infer_schema(table, roles, reading)
+    schema = structs.replace(
+        schema,
+        excluded=schema.excluded | dict.fromkeys(description.outcomes, "it nearly gives the label away"),
+        date_order=description.date_order or settings.date_order,
+        time_format=description.time_format,
+    )
+    table, schema, contexts = with_contexts(table, schema, settings)
+    if not schema.features:
+        raise InputError("The stored events have no attribute to learn from. Name the ones to use with --features.")
+    weight, unknown = _weights(events, choice, description)
+    ends = [period.end for period in events.periods if period.stream == "sales" and math.isfinite(period.end)]
+    observed_until = max(ends) if ends and description.time else None
+    snapshot = build_snapshot(
+        table,
+        schema,
+        reading,
+        weight=weight,
+        observed_until=observed_until,
+        contexts=contexts,
+        simulated=description.simulated,
+        facts=Facts(id_column=schema.id),
+    )
+    notes = [*snapshot.notes]
+    if choice.uncovered:
+        notes.append(f"{choice.uncovered:,} sales are left out, since no redirects were collected around their clicks.")
+    if weight is not None and (weight != 1).any():
+        rates = ", ".join(f"{rows.rate:.2%} for {name}" for name, rows in snapshot.traffic.items())
+        notes.append(f"Rows are weighted by the DSP's totals, which gives a rate of {rates}.")
+    if weight is not None and unknown:
+        notes.append(f"The DSP's totals give no sampling rates for {listed(unknown)}.")
+    if (lag := max(rows.time[-1] for rows in snapshot.traffic.values()) - snapshot.observed_until) > 3600:
+        notes.append(f"Sales were last collected {spell(lag)} before the newest click.")
+    return replace(snapshot, notes=tuple(notes), rates_known=snapshot.rates_known and not unknown)
+
+
+def _table(events: _Events, choice: _Choice, description: Description, settings: Settings) -> tuple[pa.Table, Roles]:
+    redirects = events.redirects if choice.redirects.all() else events.redirects.filter(choice.redirects)
+    # What only sales carry, such as a payout, would give the label away.
+    names = [name for name in redirects.column_names if name.startswith(FIELD) and _is_used(redirects[name])]
+    shared = [name for name in ("_id", "time", *names) if name in events.sales.column_names]
+    parts = redirects.select(["_id", "time", *names]), events.sales.select(shared).take(choice.lone)
+    rows = pa.concat_tables(parts, promote_options="default")
+    sale = np.concatenate([choice.sale_of[choice.redirects], choice.lone])
+    columns = {unquote(name.removeprefix(FIELD)): rows[name] for name in sorted(names)}
+
+    def add(name: str, column: pa.Array) -> str:
+        while name in columns:
+            name += "_"
+        columns[name] = column
+        return name
+
+    sale_times = events.sales["sale_time"].to_numpy()
+    timed_sales = description.time and (description.sale_time or not np.isnan(sale_times).all())
+    sale_time = pa.DictionaryArray.from_arrays(sale, _spelled(sale_times).fill_null(""), mask=sale < 0)
+    given = _given_roles(list(columns), description, settings)
+    roles = structs.replace(
+        given,
+        target=add(description.target, pa.DictionaryArray.from_arrays((sale >= 0).astype(np.int8), ["0", "1"])),
+        time=add(description.time, _spelled(rows["time"].to_numpy())) if description.time else None,
+        sale_time=add(description.sale_time or "sale_time", sale_time) if timed_sales else None,
+        id=add(description.id, rows["_id"]) if description.id else None,
+    )
+    return pa.table(columns), roles
+
+
+def _given_roles(attributes: list[str], description: Description, settings: Settings) -> Roles:
+    """What is said about the attributes: by the settings, or else when the first file was imported."""
+    for role in ("target", "time", "sale_time", "id"):
+        if (wanted := getattr(settings, role)) and wanted != getattr(description, role) and wanted in attributes:
+            raise InputError(
+                f'Dataset "{description.name}" was stored with "{wanted}" as an attribute, so it cannot be the {role}. '
+                f"Drop --{role.replace('_', '-')}, or import into another dataset."
+            )
+    ignore = tuple(name for name in settings.ignore if not find_column(description.outcomes, name))
+    ignore = ignore or tuple(name for name in description.ignore if name in attributes)
+    traffic = settings.traffic or description.traffic
+    return Roles(
+        traffic=None if traffic and find_column(ignore, traffic) else traffic,
+        features=settings.features or description.features,
+        ignore=ignore,
+        numeric=settings.numeric or description.numeric,
+    )
+
+
+def _weights(events: _Events, choice: _Choice, description: Description) -> tuple[Floats | None, list[str]]:
+    """The rows' weights, if the totals give any, and the traffic types for which they give none."""
+    if not any(period.last for period in events.rated):
+        return None, []
+    click_weight, sale_weight = np.ones(len(events.redirects)), np.ones(len(events.sales))
+    click_types, sale_types = _by_traffic(events.redirects, description), _by_traffic(events.sales, description)
+    click_types = {name: rows for name, rows in click_types.items() if choice.redirects[rows].any()}
+    unknown = []
+    for traffic, clicks in click_types.items():
+        sales = sale_types.get(traffic, np.empty(0, np.int64))
+        per_click, per_sale = (
+            stands_for(_received(table)[rows], traffic, [p for p in events.rated if p.stream == stream])
+            for stream, table, rows in (("redirects", events.redirects, clicks), ("sales", events.sales, sales))
+        )
+        if per_click is None or per_sale is None:
+            unknown.append(traffic)
+            continue
+        per_click, clicks = per_click[choice.redirects[clicks]], clicks[choice.redirects[clicks]]
+        per_sale, sales = per_sale[choice.sales[sales]], sales[choice.sales[sales]]
+        click_weight[clicks], sale_weight[sales] = row_weights(per_click, per_sale, choice.sale_of[clicks] < 0)
+    if len(unknown) == len(click_types):
+        return None, unknown
+    sold = choice.sale_of >= 0
+    click_weight[sold] = sale_weight[choice.sale_of[sold]]
+    return np.concatenate([click_weight[choice.redirects], sale_weight[choice.lone]]), unknown
+
+
+def _by_traffic(events: pa.Table, description: Description) -> dict[str, Indices]:
+    column = FIELD + stored_name(description.traffic or "")
+    if not description.traffic or column not in events.column_names:
+        return {ALL_TRAFFIC: np.arange(len(events))}
+    names, codes = coded(events[column])
+    return {name: np.flatnonzero(codes == code) for code, name in enumerate(names.to_pylist())}
+
+
+def _received(events: pa.Table) -> Indices:
+    stamps: Indices = events["received"].cast(pa.int64()).to_numpy()
+    return stamps
+
+
+def _is_used(column: pa.ChunkedArray) -> bool:
+    """The local copy may keep the column of an attribute whose events are gone."""
+    return bool(column.null_count < len(column))
+
+
+def _spelled(times: Floats) -> pa.Array:
+    return texts(pa.array(np.round(np.nan_to_num(times) * 1e6).astype("datetime64[us]"), mask=np.isnan(times)))
+
+
+def _instant(moment: Moment, default: float, reading: Reading) -> float:
+    if moment is None or isinstance(moment, int | float):
+        return default if moment is None else moment
+    instant = float(parse_times(pa.array([level(moment)]), reading, strict=False)[0])
+    if math.isnan(instant):
+        raise InputError(f'"{moment}" is not a time. Write it like 2024-03-25 14:30.')
+    return instant
