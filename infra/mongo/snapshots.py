@@ -17,7 +17,7 @@ from cvrflow.components.data.names import find_column, listed
 from cvrflow.components.data.reading import Reading
 from cvrflow.components.data.roles import infer_schema
 from cvrflow.components.data.schema import ALL_TRAFFIC, Roles
-from cvrflow.components.data.snapshot import Facts, Snapshot
+from cvrflow.components.data.snapshot import Snapshot
 from cvrflow.components.data.times import parse_times
 from cvrflow.components.data.values import level, texts
 from cvrflow.components.durations import seconds, spell
@@ -155,7 +155,6 @@ def _build(events: _Events, choice: _Choice, description: Description, settings:
         observed_until=observed_until,
         contexts=contexts,
         simulated=description.simulated,
-        facts=Facts(id_column=schema.id),
     )
     notes = [*snapshot.notes]
     if choice.uncovered:
