@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from cvrflow.components.data.schema import Schema
 from cvrflow.components.errors import CvrflowError, InputError, ValidationError
 from cvrflow.components.model.card import Verdict
 from cvrflow.components.model.model import Model
@@ -111,10 +112,13 @@ def _compare(registry: Registry, candidate: Version, model: Model, sitting: Vers
         rows = rows[rows.time > max(candidate.card.trained_until, sitting.card.trained_until)]
     if rows is None or not rows.has_both_classes:
         return Verdict(True, f"no clicks with sales are newer than it and version {sitting.number}, to compare them on")
-    features = {(schema.categories, schema.numbers) for schema in (rows.schema, model.schema, champion.schema)}
-    if len(features) > 1:
+    if not (_covers(rows.schema, model.schema) and _covers(rows.schema, champion.schema)):
         return Verdict(True, f"it was not compared with version {sitting.number}, since the features have changed")
     return compare_models(model, champion, rows)
+
+
+def _covers(log: Schema, model: Schema) -> bool:
+    return set(model.categories) <= set(log.categories) and set(model.numbers) <= set(log.numbers)
 
 
 def _move(entry: Entry, action: Action, version: int, reason: str) -> Move:

@@ -1,5 +1,6 @@
 """A saved model as an MLflow model: a pyfunc with a signature, a loader module and the card."""
 
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -63,10 +64,12 @@ def _write(package: Path, saved: Path, scorer: ModelScorer) -> None:
     # pandas reads one id column as integers, floats or text, depending on the file. MLflow would refuse all
     # but the declared type, so the signature fixes the names and leaves the values to the model.
     inputs = Schema([ColSpec(AnyType(), name, required=name in scorer.columns) for name in scorer.reads])
-    save_model(
-        str(package),
-        loader_module="cvrflow.registry.pyfunc",
-        data_path=str(saved),
-        signature=ModelSignature(inputs, Schema([ColSpec("double", "probability")])),
-        pip_requirements=[f"cvrflow=={__version__}"],
-    )
+    # It warns that there is no input example, which would put a real click into the registry.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        save_model(
+            str(package),
+            loader_module="cvrflow.registry.pyfunc",
+            data_path=str(saved),
+            signature=ModelSignature(inputs, Schema([ColSpec("double", "probability")])),
+            pip_requirements=[f"cvrflow=={__version__}"],
+        )

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -103,3 +104,29 @@ def served(home, *arguments, env=None):
         process.terminate()
         process.wait(60)
     assert "Traceback" not in log.read_text()
+
+
+@contextmanager
+def mlflow_process(*arguments, env=None):
+    """`mlflow server` or `mlflow models serve`, and a function that kills it."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "mlflow", *arguments, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    server = Server(subprocess.Popen(command, env=os.environ | path | (env or {}), start_new_session=True), port)
+
+    def answers():
+        assert server.process.poll() is None
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    def stop():
+        if server.process.poll() is None:
+            os.killpg(server.process.pid, 9)
+            server.process.wait()
+
+    try:
+        eventually(answers, 400)
+        yield server, stop
+    finally:
+        stop()

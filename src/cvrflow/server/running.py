@@ -75,9 +75,7 @@ def _bound(host: str, port: int) -> socket.socket:
         listener.close()
         if error.errno == errno.EADDRINUSE:
             raise ServiceError(f"Port {port} is in use. Stop what listens there, or choose another --port.") from None
-        raise ServiceError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port."
-        ) from None
+        raise ServiceError(f"Cannot listen on {host} port {port}: {error.strerror}. Check --host and --port.") from None
     return listener
 
 

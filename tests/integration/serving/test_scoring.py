@@ -1,11 +1,6 @@
 import csv
 import io
 import json
-import os
-import socket
-import subprocess
-import sys
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +18,7 @@ from cvrflow.infra.files.source import snapshot_from_files
 from cvrflow.infra.services.mlflow_store import tracking_uri
 from cvrflow.infra.settings import load_settings
 from cvrflow.registry.follower import Follower
-from tests.champions import CLICK, Server, eventually, published, served, trained
+from tests.champions import CLICK, mlflow_process, published, served, trained
 from tests.synthetic import click_log
 
 HEADER = "note,bid,traffic,browser,campaign,country\n"
@@ -35,31 +30,6 @@ def train_on(path, dataset):
     model = replace(fit(Recipe.of("onehot", "none", "logistic"), rows, 0), contexts=snapshot.contexts)
     assert published(model, dataset=dataset, traffic="ALL").promoted
     return model.predict_rows(rows)
-
-
-@contextmanager
-def mlflow_process(*arguments, env=None):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "mlflow", *arguments, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    path = {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}  # noqa: PTH120
-    server = Server(subprocess.Popen(command, env=os.environ | path | (env or {}), start_new_session=True), port)
-
-    def answers():
-        assert server.process.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    def stop():
-        if server.process.poll() is None:
-            os.killpg(server.process.pid, 9)
-            server.process.wait()
-
-    try:
-        eventually(answers, 400)
-        yield server, stop
-    finally:
-        stop()
 
 
 def test_every_route_gives_the_backtests_scores_for_a_frame_as_pandas_reads_it(registry, home, tmp_path, monkeypatch):
@@ -96,13 +66,12 @@ def test_every_route_gives_the_backtests_scores_for_a_frame_as_pandas_reads_it(r
         with mlflow_process("models", "serve", "-m", "models:/log.ALL@champion", "--env-manager", "local") as (peer, _):
             split = {"dataframe_split": frame.to_dict("split")}
             for body in ({"dataframe_records": records}, split):
-                assert (
-                    peer.ask("/invocations", body, {"content-type": "application/json"})[1]["predictions"] == expected
-                )
+                reply = peer.ask("/invocations", body, {"content-type": "application/json"})[1]
+                assert reply["predictions"] == expected
 
 
 def test_a_file_keeps_its_rows_order_and_text_and_imports_no_mlflow(registry, tmp_path, cli):
-    rows = '"a, ""b""",1.10,BEST,browser-0,campaign-2,country-1\n007,,TEST,x,y,NA\n =1+1,1e0,BEST,,z,NA\n'
+    rows = '"a,""b""",1.10,BEST,browser-0,campaign-2,country-1\n007,,TEST,x,y,NA\n =1+1,1e0,BEST,,z,NA\n'
     (tmp_path / "in.csv").write_text(HEADER + rows)
     done = cli("score", "in.csv", env={"PYTHONPROFILEIMPORTTIME": "1"})
     scored = list(csv.reader(io.StringIO(done.stdout)))
