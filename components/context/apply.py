@@ -1,15 +1,14 @@
 """What snapshots and scoring call. Without contexts, every function here does nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from msgspec import structs
 
 from cvrflow.components.arrays import Floats
 from cvrflow.components.data.schema import Schema
-from cvrflow.components.data.values import level, levels
+from cvrflow.components.data.values import levels
 from cvrflow.components.errors import InputError
 from cvrflow.components.model.protocols import Context
 
@@ -25,18 +24,12 @@ def add_context(contexts: Sequence[Context], table: pa.Table | pa.RecordBatch, t
     for name in context_keys(contexts):
         if name not in table.schema.names:
             raise InputError(f'The column "{name}" is missing. The model looks up its context by it.')
-    keys = {name: levels(table[name]) for name in context_keys(contexts)}
-    for name, column in _derive(contexts, keys, time).items():
-        table = (table.drop_columns(name) if name in table.schema.names else table).append_column(name, column)
+    columns = {name: levels(table[name]) for name in context_keys(contexts)}
+    for context in contexts:
+        for name, column in context.derive(columns, time).items():
+            table = (table.drop_columns(name) if name in table.schema.names else table).append_column(name, column)
+            columns[name] = column
     return table
-
-
-def add_context_to_row(contexts: Sequence[Context], row: Mapping[str, Any], time: float) -> Mapping[str, Any]:
-    """`add_context` for one request. An absent key is missing. The derived values are `str` or `float`."""
-    if not contexts:
-        return row
-    keys = {name: pa.array([level(row.get(name))], pa.string()) for name in context_keys(contexts)}
-    return {**row, **{name: column[0].as_py() for name, column in _derive(contexts, keys, np.array([time])).items()}}
 
 
 def with_context(schema: Schema, contexts: Sequence[Context]) -> Schema:
@@ -60,10 +53,3 @@ def raw_inputs(schema: Schema, contexts: Sequence[Context]) -> tuple[str, ...]:
     """What a caller supplies to score a row, besides its time and traffic type: no derived column, every key."""
     derived = {name for context in contexts for name in context.gives}
     return tuple(dict.fromkeys([*(name for name in schema.features if name not in derived), *context_keys(contexts)]))
-
-
-def _derive(contexts: Sequence[Context], keys: dict[str, pa.Array], time: Floats) -> dict[str, pa.Array]:
-    derived: dict[str, pa.Array] = {}
-    for context in contexts:
-        derived |= context.derive(keys | derived, time)
-    return derived

@@ -128,7 +128,7 @@ def _opened(path: Path, reading: Reading, header: Sequence[str] | None) -> Itera
                     encoding=reading.encoding.removesuffix("-sig"),
                     use_threads=False,
                 ),
-                arrow_csv.ParseOptions(reading.separator or ","),
+                arrow_csv.ParseOptions(delimiter=reading.separator or ","),
                 arrow_csv.ConvertOptions(column_types=as_text),
             )
     except (pa.ArrowException, OSError, UnicodeError, LookupError) as error:

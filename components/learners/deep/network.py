@@ -21,7 +21,7 @@ class Architecture(Struct, frozen=True, kw_only=True):
     embedded: int
     size: int  # of an embedding
     linear: bool = False
-    leaves: bool = False
+    leaves: int = 0  # how many slots the trees have
     fm: bool = False
     layers: tuple[int, ...] = ()
     products: bool = False  # the layers also read each pair's inner product
@@ -52,8 +52,10 @@ class Operations(Protocol):
 def log_odds(net: Architecture, weights: Mapping[str, Array], slots: Array, ops: Operations) -> Array:
     """The sum of the parts' outputs for each row."""
     rows, terms = len(slots), []
-    if net.linear or net.leaves:
-        terms.append(ops.take(weights["effects"], slots if net.linear else slots[:, net.fields :]).sum(1))
+    if net.linear:
+        terms.append(ops.take(weights["effects"], slots[:, : net.fields]).sum(1))
+    if net.leaves:
+        terms.append(ops.take(weights["leaves"], slots[:, net.fields :]).sum(1))
     if net.embeds:
         embedded = slots[:, : net.embedded]
         vectors = ops.take(weights["embeddings"], embedded)
@@ -95,17 +97,19 @@ def _pairs(fields: int) -> NDArray[np.int64]:
     return np.flatnonzero(np.triu(np.ones((fields, fields)), 1))
 
 
-def new_weights(net: Architecture, slots: int, embedded_slots: int, rate: float, rng: Generator) -> Weights:
-    """A network that starts out predicting the training rate."""
+def new_weights(net: Architecture, starts: NDArray[np.int64], rate: float, rng: Generator) -> Weights:
+    """A network that starts out predicting the training rate. `starts` is as in `Fields`."""
 
     def dense(inputs: int, *outputs: int) -> Array:
         return rng.uniform(-1, 1, (inputs, *outputs)) / np.sqrt(inputs)
 
     weights = {"bias": np.array([np.log(rate / (1 - rate))])}
-    if net.linear or net.leaves or net.effects:
-        weights["effects"] = np.zeros(slots)
+    if net.linear or net.effects:
+        weights["effects"] = np.zeros(starts[-1])
+    if net.leaves:
+        weights["leaves"] = np.zeros(net.leaves)
     if net.embeds:
-        weights["embeddings"] = rng.normal(0, _SPREAD, (embedded_slots, net.size))
+        weights["embeddings"] = rng.normal(0, _SPREAD, (starts[net.embedded], net.size))
     width = net.embedded * (net.size + net.effects) + net.products * len(_pairs(net.embedded))
     for layer, units in enumerate(net.layers):
         weights[f"layer{layer}"], weights[f"bias{layer}"] = dense(width, units), np.zeros(units)

@@ -36,9 +36,8 @@ class _NumPy:
 
 
 def slots_of(fields: Fields, trees: "BoostedTrees | None", codes: Codes, numbers: Floats) -> Codes:
-    """The trees' leaves take the slots after the fields'."""
     slots = fields.slots(codes, numbers)
-    return slots if trees is None else np.hstack([slots, trees.leaves(codes, numbers) + int(fields.starts[-1])])
+    return slots if trees is None else np.hstack([slots, trees.leaves(codes, numbers)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +54,15 @@ class DeepPredictor(Stored):
         return self.fields.columns[: self.architecture.embedded]
 
     def predict(self, codes: Codes, numbers: Floats) -> Floats:
+        return sigmoid(self.margin(codes, numbers))
+
+    def margin(self, codes: Codes, numbers: Floats) -> Floats:
+        """The log-odds of a sale."""
         slots, margin = slots_of(self.fields, self.trees, codes, numbers), np.empty(len(codes))
         for start in range(0, len(codes), _BLOCK):
             block = slice(start, start + _BLOCK)
             margin[block] = log_odds(self.architecture, self._doubles, slots[block], _NumPy())
-        return sigmoid(margin)
+        return margin
 
     @cached_property
     def _doubles(self) -> dict[str, Floats]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cvrflow.components.learners.deep.learner import Deep
 
 _BLOCK = 2048  # validation rows at a time
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "fused": True, "maximize": False, "amsgrad": False}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,32 +106,31 @@ class _Adam:
 
     def __init__(self, weights: dict[str, Tensor], settings: "Deep", scale: float) -> None:
         """`scale` is the size of a batch's gradient beside that of the mean loss."""
-        self._weights = list(weights.values())
-        self._groups = []
-        for tables in (True, False):
-            at = [index for index, name in enumerate(weights) if (name in ("effects", "embeddings")) == tables]
-            own = [self._weights[index].detach() for index in at]
-            self._groups.append(
-                (
-                    at,
-                    {
-                        "params": own,
-                        "exp_avgs": [torch.zeros_like(weight) for weight in own],
-                        "exp_avg_sqs": [torch.zeros_like(weight) for weight in own],
-                        "max_exp_avg_sqs": [],
-                        "state_steps": [weight.new_zeros(()) for weight in own],
-                        "lr": settings.learning_rate * (settings.table_speed if tables else 1),
-                        "weight_decay": settings.l2 * scale * tables,
-                        "eps": 1e-8 * scale,
-                    },
-                )
-            )
+        self._weights, self._groups = weights, []
+        for names, speed, l2 in (
+            (["effects"], settings.linear_speed, settings.l2),
+            (["embeddings"], 1, settings.l2),
+            ([name for name in weights if name not in ("effects", "embeddings")], 1, 0),
+        ):
+            if names[0] in weights:
+                own = [weights[name].detach() for name in names]
+                state = {
+                    "params": own,
+                    "exp_avgs": [torch.zeros_like(weight) for weight in own],
+                    "exp_avg_sqs": [torch.zeros_like(weight) for weight in own],
+                    "max_exp_avg_sqs": [],
+                    "state_steps": [weight.new_zeros(()) for weight in own],
+                    "lr": settings.learning_rate * speed,
+                    "weight_decay": l2 * scale,
+                    "eps": 1e-8 * scale,
+                }
+                self._groups.append((names, _ADAM | state))
 
     def step(self, output: Tensor, gradient: Tensor) -> None:
-        gradients = torch.autograd.grad(output, self._weights, gradient)
-        for at, state in self._groups:
-            own = [gradients[index].contiguous() for index in at]
-            adam(grads=own, fused=True, amsgrad=False, beta1=0.9, beta2=0.999, maximize=False, **state)
+        found = torch.autograd.grad(output, list(self._weights.values()), gradient)
+        gradients = dict(zip(self._weights, found, strict=True))
+        for names, state in self._groups:
+            adam(grads=[gradients[name].contiguous() for name in names], **state)
 
 
 class _Torch:
@@ -143,11 +143,11 @@ class _Torch:
             self._masks = torch.from_numpy(kept.astype(np.float32) / (1 - dropout)).to(device)
 
     def take(self, table: Tensor, slots: Tensor) -> Tensor:
-        if table.is_cuda:  # where only this way adds up its gradients in a fixed order
-            return functional.embedding(slots, table.view(len(table), -1)).view(*slots.shape, *table.shape[1:])
-        if table.dim() == 1:
-            return table.index_select(0, slots.reshape(-1)).view(slots.shape)
-        return functional.embedding(slots, table)
+        if table.is_cuda:  # only this way adds up gradients in a fixed order there; on a CPU it is the slower one
+            rows = functional.embedding(slots, table.view(len(table), -1))
+        else:
+            rows = table.index_select(0, slots.reshape(-1))
+        return rows.view(*slots.shape, *table.shape[1:])
 
     def columns(self, matrix: Tensor, columns: Indices) -> Tensor:
         return matrix.gather(1, torch.from_numpy(columns).to(self._device).expand(len(matrix), -1))
