@@ -31,6 +31,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     traffic: str
     recipe: Recipe
     snapshot: str  # its digest
+    basis: str = ""  # a hash of the target, features, true rate and horizon that its scores rest on
     seed: int
     simulated: bool
     rows: int  # trained on

@@ -45,5 +45,6 @@ class Model(Stored):
         return self.calibration(probability) if self.calibration else probability
 
     def predict_rows(self, rows: Rows) -> Floats:
-        """Probabilities for rows of a snapshot with this model's features."""
+        """Probabilities for rows of a snapshot that has this model's features."""
+        rows = rows.with_features(self.schema)
         return self.predict(self.vocabulary.translate(rows), rows.numbers)

@@ -1,6 +1,7 @@
 """A recipe names its parts and their parameters. Its hash keys results."""
 
 import hashlib
+import tomllib
 from typing import Any
 
 import msgspec
@@ -26,6 +27,18 @@ class Part(Struct, frozen=True, forbid_unknown_fields=True):
 
     name: str
     params: dict[str, Any] = {}
+
+    @classmethod
+    def parse(cls, text: str) -> "Part":
+        """
+        >>> Part.parse('xgboost(rounds=50, depth=4)')
+        Part(name='xgboost', params={'rounds': 50, 'depth': 4})
+        """
+        name, bracket, params = text.partition("(")
+        try:
+            return cls(name.strip(), tomllib.loads(f"params = {{{params.strip()[:-1]}}}")["params"] if bracket else {})
+        except tomllib.TOMLDecodeError:
+            raise InputError(f'Cannot read the parameters of {text}. Write them like name(a=1, b="text").') from None
 
     def __hash__(self) -> int:
         return hash(digest(self))

@@ -31,12 +31,6 @@ class Track:
     def tests(self) -> list[Rows]:
         return [window.test(self.traffic.rows, self.traffic.observed_until) for window in self.windows]
 
-    def __str__(self) -> str:
-        traffic = self.traffic
-        return " ".join(
-            filter(None, (traffic.name, traffic.source, traffic.variant * (traffic.variant != "collected")))
-        )
-
 
 @dataclass(eq=False)
 class Cell:

@@ -9,6 +9,8 @@ from cvrflow.components.data.rows import Rows
 
 _MOST_SALES = 20_000  # enough to learn a distribution from
 _FEWEST_AT_RISK = 20  # so that one very late sale of one very old click does not halve everything before it
+_PRIOR_SALES = 5
+_HIGHEST_RATE = 0.99
 
 
 def known_sales(rows: Rows, as_of: float) -> Bools:
@@ -50,14 +52,35 @@ def as_known(rows: Rows, history: Rows, as_of: float) -> Rows:
         return rows
     label = known_sales(rows, as_of)
     arrived = Delays.learn(history, as_of).arrived(as_of - rows.time)
-    sold, exposed = rows.weight[label].sum(), (rows.weight * arrived).sum()
-    rate = min(sold / exposed, 0.99) if exposed else 0.0
+    rate = _rough_rates(rows, label, arrived)
     # Among non-sales of one age, a share rate × (1 - arrived) / (1 - rate × arrived) will still convert.
     weight = rows.weight * np.where(label, 1, arrived * (1 - rate) / (1 - rate * arrived))
+    # The rough rates only share out the non-sales' weight; its total follows from the delays alone.
+    unsold = (rows.weight * (arrived - label)).sum()
+    if unsold > 0 and (arrived < 1).any():
+        weight[~label] *= unsold / weight[~label].sum()
     return replace(rows, label=label, weight=weight, sale_time=np.where(label, rows.sale_time, np.nan))
+
+
+def final_rate(rows: Rows, as_of: float) -> float:
+    """The rate of sales, with those still to come."""
+    if not rows.schema.sale_time:
+        return rows.rate
+    exposed = (rows.weight * Delays.learn(rows, as_of).arrived(as_of - rows.time)).sum()
+    return float(min(rows.weight[known_sales(rows, as_of)].sum() / exposed, _HIGHEST_RATE))
 
 
 def within_horizon(rows: Rows, horizon: float) -> Rows:
     """A sale later than the attribution horizon is not the click's."""
     late = rows.sale_time - rows.time > horizon
     return replace(rows, label=rows.label & ~late, sale_time=np.where(late, np.nan, rows.sale_time))
+
+
+def _rough_rates(rows: Rows, label: Bools, arrived: Floats) -> Floats:
+    """Each click's final rate as a product of one factor per column: a likely click is likelier to be merely late."""
+    sold, exposure = rows.weight * label, rows.weight * arrived
+    rate = np.full(len(rows), sold.sum() / (exposure.sum() or 1))
+    for codes in rows.codes.T:
+        factor = (np.bincount(codes, sold) + _PRIOR_SALES) / (np.bincount(codes, exposure * rate) + _PRIOR_SALES)
+        rate *= factor[codes]
+    return np.minimum(rate, _HIGHEST_RATE)

@@ -1,6 +1,7 @@
 """Fit recipes before each window and score them on it. This is all that workers do."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from time import perf_counter
 
@@ -31,6 +32,7 @@ class Failure(Struct, frozen=True):
 
 
 Outcomes = dict[tuple[Window, Recipe], Outcome | Failure]
+_warm: set[tuple[str, bool]] = set()
 
 
 def evaluate(
@@ -51,12 +53,23 @@ def evaluate(
             training = Training(train, f"{seed}/{window.start}")
             constant_loss = float((test.weight * log_losses(np.full(len(test), train.rate), test.label)).sum())
             for recipe in alike:
+                _warm_up(recipe, train)
                 try:
                     outcomes[window, recipe] = _outcome(training, recipe, test, constant_loss, calibrate)
                 except Exception as error:  # one recipe's fault is a result, and the others go on
                     lasting = not isinstance(error, MemoryError | OSError | ImportError)
                     outcomes[window, recipe] = Failure(f"{type(error).__name__}: {error}"[:1000], lasting)
     return outcomes
+
+
+def _warm_up(recipe: Recipe, train: Rows) -> None:
+    """Load a new part's libraries and kernels on a few rows, so that this is not counted as its effort."""
+    parts = {(part.name, train.numbers.shape[1] > 0) for part in (recipe.encoder, recipe.balancer, recipe.learner)}
+    if not parts <= _warm:
+        _warm.update(parts)
+        few = train[np.union1d(np.flatnonzero(train.label)[:20], np.flatnonzero(~train.label)[:100])]
+        with suppress(Exception):  # the real fit will tell
+            Training(few, 0).fit(recipe)[0].predict_rows(few)
 
 
 def _outcome(training: Training, recipe: Recipe, test: Rows, constant_loss: float, calibrate: bool) -> Outcome:

@@ -10,7 +10,7 @@ from cvrflow.components.data.snapshot import Snapshot
 from cvrflow.components.durations import spell
 from cvrflow.components.errors import InputError
 from cvrflow.components.model.recipe import digest, generator
-from cvrflow.components.study.delays import as_known, within_horizon
+from cvrflow.components.study.delays import final_rate, within_horizon
 
 TrueRate = float | Mapping[str, float] | None
 
@@ -25,6 +25,9 @@ class Traffic:
     source: str = ""  # the data set's name, where a study keeps several apart
     variant: str = "collected"
 
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.name, self.source, self.variant.removeprefix("collected"))))
+
     @property
     def observed_until(self) -> float:
         return self.snapshot.observed_until
@@ -32,7 +35,7 @@ class Traffic:
     @property
     def rate(self) -> float:
         """With the sales still to come."""
-        return _final_rate(self.rows, self.observed_until)
+        return final_rate(self.rows, self.observed_until)
 
     def realistic(self, rate: float, seed: int) -> "Traffic":
         """Paper 1's thinning: all non-sales, and a sample of sales that makes up `rate` of the rows."""
@@ -98,12 +101,8 @@ def _delay_notes(snapshot: Snapshot, horizon: float | None) -> list[str]:
     return notes
 
 
-def _final_rate(rows: Rows, observed_until: float) -> float:
-    return as_known(rows, rows, observed_until).rate
-
-
 def _at_rate(rows: Rows, rate: float, observed_until: float) -> Rows:
     """Scale from the final rate, not the one seen so far, or sales that are merely late would count twice."""
-    own = _final_rate(rows, observed_until)
+    own = final_rate(rows, observed_until)
     factor = own / (1 - own) * (1 - rate) / rate
     return replace(rows, weight=np.where(rows.label, rows.weight, rows.weight * factor))

@@ -36,6 +36,9 @@ class Executor(Protocol):
     def run(self, traffic: Traffic, job: Job) -> Outcomes:
         """Deliver the rows to a worker and wait for its result. Many threads may call this at once."""
 
+    def close(self) -> None:
+        """Stop the work at once. Calls of `run` that wait, and later ones, raise."""
+
 
 def open_executor(settings: Settings) -> AbstractContextManager[Executor]:
     if settings.scheduler:

@@ -50,6 +50,9 @@ class Cluster:
         except ModuleNotFoundError as error:
             raise ServiceError(f"The Dask workers lack {error.name}. Install cvrflow {__version__} on them.") from error
 
+    def close(self) -> None:
+        self._client.close()
+
     def _deliver(self, traffic: Traffic) -> Any:
         with self._lock:
             known = self._delivered.get(traffic.digest)

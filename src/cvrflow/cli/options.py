@@ -9,7 +9,7 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -28,19 +28,19 @@ def _begin(context: click.Context, _: click.Parameter, debug: bool) -> None:
 debug = click.option(
     "--debug", is_flag=True, expose_value=False, callback=_begin, help="Show tracebacks and more detail."
 )
-common = _together(
+common = together(
     click.option("--config", metavar="FILE", help="Settings file.  [default: ./cvrflow.toml]"),
     click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
     debug,
 )
 dataset = click.option("--dataset", metavar="NAME", help="The name that events and champions are kept under.")
-reading = _together(
+reading = together(
     click.option("--encoding", metavar="NAME", help="The files' text encoding.  [default: utf-8]"),
     click.option("--separator", metavar="CHAR", help="The character between a CSV file's cells."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in numbers."),
     click.option("--date-order", type=click.Choice(["day-first", "month-first"]), help="For dates like 03/04/2024."),
 )
-columns = _together(
+columns = together(
     click.option("--target", metavar="COLUMN", help="Whether the click ended in a sale."),
     click.option("--positive", metavar="VALUE", help="The target's value for a sale."),
     click.option("--time", metavar="COLUMN", help="When the click happened."),

@@ -1,0 +1,58 @@
+"""Measure the champions on the clicks since their training, and raise an event when they drift."""
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.events import emit_event
+from prefect.utilities.annotations import quote
+
+from cvrflow.components.study.monitoring import Health, check_health
+from cvrflow.components.study.refitting import first_unseen
+from cvrflow.components.study.traffic import Traffic
+from cvrflow.components.study.windows import Window
+from cvrflow.infra.settings import Settings
+from cvrflow.infra.sources import Clicks, current
+from cvrflow.infra.store.reports import load_health, save_health
+from cvrflow.registry.champions import Registry
+from cvrflow.registry.entries import Version
+
+DRIFT = "cvrflow.drift.detected"
+_MOST_ROWS = 2_000_000  # the newest, where a champion has sat for long
+
+
+def monitor(settings: Settings, stored: bool = False, clicks: Clicks | None = None) -> tuple[str, dict[str, Health]]:
+    """The dataset, and the health of each of its champions."""
+
+    @flow(name="monitor")
+    def monitor_champions() -> tuple[str, dict[str, Health]]:
+        data, registry, health = clicks or current(settings, stored), Registry(settings), {}
+        before = load_health(settings.state, data.dataset)
+        for name, (traffic,) in data.traffic(settings).items():
+            if champion := registry.champion(data.dataset, name):
+                health[name] = measure(quote(registry), quote(champion), quote(traffic))
+                if health[name].alarms and not _alarmed_before(health[name], before.get(name)):
+                    _announce(data.dataset, name, health[name])
+        save_health(settings.state, data.dataset, health)
+        return data.dataset, health
+
+    return monitor_champions()
+
+
+@task(name="measure the champion", cache_policy=NO_CACHE)
+def measure(registry: Registry, champion: Version, traffic: Traffic) -> Health:
+    rows = traffic.rows
+    since = Window(max(first_unseen(traffic, champion.card), len(rows) - _MOST_ROWS), len(rows))
+    fresh = since.test(rows, traffic.observed_until)
+    return check_health(champion.name, champion.number, registry.load(champion), champion.card, fresh)
+
+
+def _alarmed_before(now: Health, before: Health | None) -> bool:
+    """One drift is one event, however often it is seen."""
+    return before is not None and before.version == now.version and set(now.alarms) <= set(before.alarms)
+
+
+def _announce(dataset: str, traffic: str, health: Health) -> None:
+    emit_event(
+        event=DRIFT,
+        resource={"prefect.resource.id": f"cvrflow.model.{health.model}", "prefect.resource.name": health.model},
+        payload={"dataset": dataset, "traffic": traffic, "version": health.version, "signals": list(health.alarms)},
+    )

@@ -1,0 +1,40 @@
+import pytest
+
+from cvrflow.components.errors import InputError
+from cvrflow.infra.settings import load_settings
+
+
+def test_flags_come_before_the_environment_and_that_before_the_config(tmp_path, monkeypatch):
+    (tmp_path / "cvrflow.toml").write_text('seed = 1\ntarget = "a"\ntime = "t"')
+    monkeypatch.setenv("CVRFLOW_SEED", "2")
+    monkeypatch.setenv("CVRFLOW_TARGET", "b")
+    settings = load_settings(seed=3, target=None)
+    assert (settings.seed, settings.target, settings.time) == (3, "b", "t")
+
+
+def test_a_configs_paths_start_at_its_own_folder(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/my.toml").write_text('paths = ["logs"]')
+    assert load_settings("project/my.toml").paths == (tmp_path / "project/logs",)
+    assert load_settings("project/my.toml", paths=["logs"]).paths == (tmp_path / "logs",)
+
+
+def test_lists_and_true_rates_are_read_as_typed():
+    settings = load_settings(ignore="a, b", true_rate="BEST=0.01, TEST=0.005")
+    assert (settings.ignore, settings.true_rate) == (("a", "b"), {"BEST": 0.01, "TEST": 0.005})
+    assert load_settings(true_rate="0.02").true_rate == 0.02
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ({"tagret": "y"}, "no setting `tagret`"),
+        ({"true_rate": "5"}, "true_rate"),
+        ({"workers": 0}, "workers"),
+        ({"horizon": "a week"}, "not a duration"),
+        ({"config": "absent.toml"}, "absent.toml does not exist"),
+    ],
+)
+def test_a_bad_setting_is_named(flags, message):
+    with pytest.raises(InputError, match=message):
+        load_settings(**flags)
