@@ -43,6 +43,7 @@ WINDOWS: list[tuple[str, Part, dict[str, peers.Peer]]] = [
     ("top10", Part("forest"), FORESTS),
     ("top10", Part("forest", {"min_leaf": 1}), FORESTS),
     ("idf", Part("forest"), FORESTS),
+    ("idf", Part("forest", {"min_leaf": 1}), FORESTS),
 ]
 
 

@@ -26,7 +26,7 @@ class Bins(Stored):
         for codes, size in zip(rows.codes.T, rows.sizes, strict=True):
             weight = np.bincount(codes, rows.weight, size)
             rank = np.argsort(np.argsort(-weight, kind="stable"))
-            tables.append(np.minimum(rank, min(max_levels, np.count_nonzero(weight))).astype(np.uint16))
+            tables.append(np.minimum(rank, min(max_levels, int(np.count_nonzero(weight)))).astype(np.uint16))
         edges = tuple(_edges(values, rows.weight) for values in rows.numbers.T)
         return cls(np.cumsum((0, *rows.sizes))[:-1], np.concatenate(tables), edges)
 
@@ -47,4 +47,4 @@ def _edges(values: Floats, weight: Floats) -> Floats:
     # A frequent value needs only one bin, so it counts as no more than a bin's share.
     mass = np.minimum(np.bincount(distinct.searchsorted(values), weight), weight.sum() / NUMBER_BINS).cumsum()
     cuts = mass.searchsorted(np.arange(1, NUMBER_BINS) / NUMBER_BINS * mass[-1])
-    return edges[np.unique(np.minimum(cuts, len(edges) - 1))]
+    return np.unique(edges.take(cuts, mode="clip"))

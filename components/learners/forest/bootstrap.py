@@ -66,5 +66,5 @@ def _fill(
             count = others[other]
             other += 1
         draws[drawn] = count << 32 | row << 1 | label[row]
-        drawn += count > 0
+        drawn += int(count > 0)
     return drawn

@@ -175,16 +175,18 @@ def _list_bins(
     elif size <= ONES:
         groups = 0  # a bit for every four bins
         for index in range(len(draws)):
-            groups |= 1 << (int64(binned[_row(draws[index]), uint64(column)]) >> 2 & 63)
+            groups |= 1 << int(int64(binned[_row(draws[index]), uint64(column)]) >> 2 & 63)
         while groups:
-            first, groups = trailing_zeros(groups) << 2, groups & (groups - 1)
+            first = trailing_zeros(groups) << 2  # type: ignore[call-arg]  # an intrinsic
+            groups &= groups - 1
             for offset in range(4):
                 present[uint64(count)] = first + offset
                 count += histogram[uint64(first + offset)] != 0
     else:
         for index in range(len(draws)):
             present[uint64(count)] = at = binned[_row(draws[index]), uint64(column)]
-            count, flags[uint64(at)] = count + 1 - int64(flags[uint64(at)]), 1
+            count += int(flags[uint64(at)] == 0)
+            flags[uint64(at)] = 1
         _set_flags(flags, present[:count], 0)
     return count
 
@@ -237,8 +239,8 @@ def _best_cut(bins: Indices, histogram: Indices, running: Indices, whole: int, m
         other_sales, others = float(right >> 32), float(right & _HALF)
         purity = (sales * sales * others + other_sales * other_sales * clicks) / (clicks * others)
         # Positive floats order like their bits, so one integer maximum, which is vectorised, also finds the index.
-        rank = float64(purity).view(int64) & ~0xFFFF | index + 1
-        best = max(best, rank & -int64(min(left & _HALF, right & _HALF) >= min_leaf))
+        rank = int(float64(purity).view(int64)) & ~0xFFFF | index + 1
+        best = max(best, rank & -int(min(left & _HALF, right & _HALF) >= min_leaf))
     return best >> 16, best & 0xFFFF
 
 
@@ -263,7 +265,7 @@ def _partition(binned: Array, draws: Array, column: int, chosen: Indices, flags:
     front, back = 0, len(draws) - 1
     for index in range(len(draws)):
         draw = draws[index]
-        inside = int64(flags[binned[_row(draw), uint64(column)]])
+        inside: Any = int64(flags[binned[_row(draw), uint64(column)]])
         target[uint64(front)] = target[uint64(back)] = draw
         front, back = front + 1 - inside, back - inside
     _set_flags(flags, chosen, 0)

@@ -33,11 +33,11 @@ def walk(nodes: Array, members: Array, roots: Indices, binned: Array, walkers: I
             going = 0
             for index in range(active):
                 walker = walkers[index]
-                row, node = uint64(walker >> 32), nodes[uint64(walker & 0xFFFFFFFF)]
-                above = uint64(int64(binned[row, uint64(node[COLUMN])]) - node[LOW])  # huge if below
+                click, node = uint64(walker >> 32), nodes[uint64(walker & 0xFFFFFFFF)]
+                above = uint64(int64(binned[click, uint64(node[COLUMN])]) - node[LOW])  # huge if below
                 bit = node[OFFSET] + int64(min(above, uint64(node[SPAN])))
                 child = int64(node[uint64(OUTSIDE + (int64(members[uint64(bit >> 3)]) >> (bit & 7) & 1))])
-                totals[row] += max(~child, 0)
+                totals[click] += max(~child, 0)
                 walkers[uint64(going)] = walker + child
-                going += child > 0
+                going += int(child > 0)
             active = going

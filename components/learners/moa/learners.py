@@ -40,13 +40,15 @@ class HoeffdingTrees(Stored):
     def predict(self, codes: Codes, numbers: Floats) -> Floats:
         no, yes = self.votes(codes, numbers).T
         total = no + yes
-        return np.divide(yes, total, out=np.full(len(codes), self.rate), where=(total > 0) & (total < inf))
+        scores = np.full(len(codes), self.rate)
+        np.divide(yes, total, out=scores, where=(total > 0) & (total < inf))
+        return scores
 
     @cached_property
     def _pool(self) -> Pool:
         """Writable, as in training, so that the kernels are compiled once."""
         arrays = (self.nodes, self.observers, self.cells, self.sizes)
-        nodes, observers, cells, sizes = (np.require(array, requirements="CW") for array in arrays)
+        nodes, observers, cells, sizes = (np.require(array, requirements=["C", "W"]) for array in arrays)
         return Pool(nodes, observers, cells, sizes, self.observed)
 
 

@@ -6,6 +6,7 @@ from importlib import import_module
 from inspect import signature
 from typing import Any
 
+import msgspec
 from threadpoolctl import threadpool_limits
 
 from cvrflow.components.errors import CvrflowError, InputError
@@ -37,8 +38,8 @@ def instantiate(part: Part, seed: int = 0, **defaults: Any) -> Any:
     declared = find_class(part.name)
     offered = {"random_state": seed, "seed": seed, "n_jobs": 1, **defaults}
     params = {name: value for name, value in offered.items() if takes(declared, name)}
-    params |= {name: _resolved(value, seed) for name, value in part.params.items()}
     try:
+        params |= {name: _resolved(value, seed) for name, value in part.params.items()}
         made = declared(**params)
         if hasattr(made, "_parameter_constraints"):  # scikit-learn would check only when fitting
             made._validate_params()
@@ -70,7 +71,7 @@ def _resolved(value: Any, seed: int) -> Any:
     """A parameter may itself be a table with a class's `name` and `params`."""
     match value:
         case {"name": str(path), **rest} if "." in path and rest.keys() <= {"params"}:
-            return instantiate(Part(path, rest.get("params", {})), seed)
+            return instantiate(msgspec.convert(value, Part), seed)
         case list() | tuple():
             return [_resolved(item, seed) for item in value]
     return value

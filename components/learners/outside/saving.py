@@ -35,6 +35,7 @@ _HELPERS = frozenset(
         "river._river_rust.vectordict.euclidean_distance_dict",
         "river._river_rust.vectordict.euclidean_distance_tuple",
         "river.naive_bayes.gaussian.GaussianNB._make_gaussian",
+        "scipy.sparse._csr.csr_matrix",
         "sklearn.utils._bunch.Bunch",
         "sklearn.utils.validation.check_array",
     }
