@@ -15,6 +15,8 @@ ENCODERS = {
     "topN": "top:Top",
     "idf": "idf:Idf",
     "idfN": "idf:Idf",
+    "target": "target:Target",
+    "crosses": "crosses:Crosses",
 }
 
 

@@ -13,25 +13,24 @@ from cvrflow.components.encoders.tables import NumberTable
 _NUMBER = r"^(-?[0-9]{1,30}(\.[0-9]+)?)?$"
 
 
-def level_numbers(levels: pa.Array) -> Floats | None:
-    """The numbers that a column's levels spell, NaN for the missing one, or None if any is other text.
-
-    >>> level_numbers(pa.array(["", "10", "9"])), level_numbers(pa.array(["9", "x"]))
-    (array([nan, 10.,  9.]), None)
-    """
-    if not pc.all(pc.match_substring_regex(levels, _NUMBER)).as_py():
-        return None
-    filled = pc.if_else(pc.equal(levels, ""), "nan", levels)
-    return np.asarray(pc.cast(filled, pa.float64()))
+def level_numbers(rows: Rows) -> dict[int, Floats]:
+    """For each column whose levels all spell numbers, the number behind every code: NaN if missing or new."""
+    found = {}
+    for column, texts in enumerate(rows.levels):
+        # The first few levels settle it for nearly every column of text.
+        if all(pc.all(pc.match_substring_regex(part, _NUMBER)).as_py() for part in (texts[:8], texts)):
+            found[column] = np.full(rows.sizes[column], np.nan)
+            found[column][: len(texts)] = pc.cast(pc.if_else(pc.equal(texts, ""), "nan", texts), pa.float64())
+    return found
 
 
 class Raw(Struct, frozen=True, forbid_unknown_fields=True):
     """A level becomes the number that it spells. Text is numbered from 1 in sorted order, and a new level is 0."""
 
     def fit(self, rows: Rows) -> tuple[NumberTable, Rows]:
-        columns = []
-        for column, size in enumerate(rows.sizes):
-            spelled = level_numbers(rows.levels[column]) if rows.levels else None
-            known = np.arange(1.0, size) if spelled is None else np.nan_to_num(spelled)
-            columns.append(np.append(known, np.zeros(size - len(known))))
+        spelled = level_numbers(rows)
+        columns = [
+            np.nan_to_num(spelled[column]) if column in spelled else np.append(np.arange(1.0, size), 0)
+            for column, size in enumerate(rows.sizes)
+        ]
         return NumberTable.of(columns).applied(rows)

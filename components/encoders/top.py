@@ -1,8 +1,10 @@
 """`onehot` and `topN`: the C and CP_N of Matos et al. (2019)."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
+import pyarrow as pa
 from msgspec import Meta, Struct
 
 from cvrflow.components.arrays import Floats, Indices
@@ -33,4 +35,7 @@ class Top(Struct, frozen=True, forbid_unknown_fields=True):
         ranked = [ranks(counts, self.levels) for counts in level_counts(rows)]
         table = CodeTable.of([rank for rank, _ in ranked])
         sizes = tuple(other + 1 for _, other in ranked)
-        return table, rows.encoded(*table.transform(rows.codes, rows.numbers), sizes)
+        encoded = rows.encoded(*table.transform(rows.codes, rows.numbers), sizes)
+        # The kept levels' text goes along, so that a later step can read integers as numbers.
+        kept = (np.argsort(rank, kind="stable")[:other] for rank, other in ranked)
+        return table, replace(encoded, levels=tuple(map(pa.Array.take, rows.levels, kept)))

@@ -1,0 +1,70 @@
+"""`blend`: the weighted mean, in log-odds, of members that err in different ways."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar
+
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.random import Generator
+
+from cvrflow.components.arrays import Codes, Floats
+from cvrflow.components.balancers.draws import unit_weights
+from cvrflow.components.data.rows import Rows
+from cvrflow.components.encoders.raw import level_numbers
+from cvrflow.components.learners.members.member import Member
+from cvrflow.components.model.calibration import sigmoid
+from cvrflow.components.model.protocols import Order
+from cvrflow.components.model.state import Stored
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Blended(Stored):
+    members: tuple[Member, ...]
+    shares: tuple[float, ...]
+    shift: float
+
+    def predict(self, codes: Codes, numbers: Floats) -> Floats:
+        margin = np.full(len(codes), self.shift)
+        for member, share in zip(self.members, self.shares, strict=True):
+            margin += share * member.margin(codes, numbers)
+        return sigmoid(margin)
+
+
+class Blend(Struct, frozen=True, forbid_unknown_fields=True):
+    """Use it with the encoder `onehot`, which keeps every level. A member whose weight is 0 is not fitted."""
+
+    levels: Share = 0.7
+    trees: Share = 0.3
+    ridge: Share = 0.3  # takes part only where there are numbers
+    pairs: Annotated[int, Meta(ge=0)] = 16
+    rounds: Annotated[int, Meta(ge=1)] = 100
+
+    order: ClassVar[Order] = "time"
+    takes_missing: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        if not self.levels + self.trees:
+            raise ValueError("levels or trees must be above 0")
+
+    def fit(self, rows: Rows, rng: Generator) -> Blended:
+        # Scoring imports this module too, and needs none of these.
+        from cvrflow.components.learners.members.levels import fit_levels
+        from cvrflow.components.learners.members.ridge import fit_ridge
+        from cvrflow.components.learners.members.trees import fit_boosted
+
+        # Evidence is the number of rows, whatever they stand for. A class's weight only moves the intercept.
+        unit = replace(rows, weight=unit_weights(rows))
+        shift = float(np.log(rows.rate / (1 - rows.rate) * (1 - unit.rate) / unit.rate))
+        # Two values and "new" have no order to learn from.
+        spelled = {column: values for column, values in level_numbers(rows).items() if len(values) > 3}
+        fitted = []
+        if self.levels:
+            fitted.append((fit_levels(unit, spelled, self.pairs), self.levels))
+        if self.trees:
+            fitted.append((fit_boosted(unit, spelled, self.rounds, rng), self.trees))
+        if self.ridge and rows.numbers.shape[1]:
+            fitted.append((fit_ridge(unit), self.ridge))
+        members, weights = zip(*fitted, strict=True)
+        return Blended(members, tuple(weight / sum(weights) for weight in weights), shift)
