@@ -73,7 +73,7 @@ def clicks() -> list[dict[str, Any]]:
 def model(learner: str, seed: int = 0) -> Model:
     # These train slowly, and their size hardly depends on the number of rows.
     length = 10_000 if learner in (*VARIANTS, *SHORTCUTS) else 50_000
-    return fit(Recipe.of("onehot" if learner == "logistic" else "raw", "none", learner), rows()[seed:length], seed)
+    return fit(Recipe.of("onehot", "none", learner), rows()[seed:length], seed)
 
 
 @cache
