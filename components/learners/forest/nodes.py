@@ -37,7 +37,8 @@ def walk(nodes: Array, members: Array, roots: Indices, binned: Array, walkers: I
                 above = uint64(int64(binned[click, uint64(node[COLUMN])]) - node[LOW])  # huge if below
                 bit = node[OFFSET] + int64(min(above, uint64(node[SPAN])))
                 child = int64(node[uint64(OUTSIDE + (int64(members[uint64(bit >> 3)]) >> (bit & 7) & 1))])
-                totals[click] += max(~child, 0)
+                leaf = int(child >> 63)  # all ones or zero
+                totals[click] += ~child & leaf
                 walkers[uint64(going)] = walker + child
-                going += int(child > 0)
+                going += 1 + leaf
             active = going
