@@ -38,14 +38,18 @@ def build_snapshot(
 ) -> Snapshot:
     """`weight` follows the table's rows, and says that the sampling rates are known.
 
-    A caller that has dropped the id column, to save memory, passes its `id_facts`.
+    `facts` spares the count of repeated ids. A caller that keeps no reference to the table
+    gets its memory back column by column.
     """
     reading = msgspec.structs.replace(reading, date_order=schema.date_order or reading.date_order)
     label = parse_labels(table[schema.target], schema.target, schema.positive or reading.positive)
+    ids = facts or _id_facts(table, schema)
+    table = _only(table, schema.time, schema.sale_time, schema.traffic, *schema.features)
+    pa.default_memory_pool().release_unused()
     time = click_times(table, schema, reading)
     sale_time, stray_sale_times = _sale_times(table, schema, reading, label, time)
     facts = msgspec.structs.replace(
-        facts or id_facts(table, schema),
+        ids,
         unsorted=int(np.count_nonzero(time[1:] < time[:-1])),
         stray_sale_times=stray_sale_times,
     )
@@ -53,6 +57,8 @@ def build_snapshot(
         observed_until = float(max(time.max(), np.fmax.reduce(sale_time, initial=-np.inf))) if len(time) else 0.0
 
     names, traffic = _traffic(table, schema)
+    table = _only(table, *schema.features)
+    pa.default_memory_pool().release_unused()
     order = np.lexsort((time, traffic)).astype(np.int32)
     ends = np.cumsum(np.bincount(traffic, minlength=len(names)))
     del traffic
@@ -114,6 +120,10 @@ def content_hash(schema: Schema, traffic: dict[str, Rows], observed_until: float
     return digest.hexdigest()[:16]
 
 
+def _only(table: pa.Table, *names: str | None) -> pa.Table:
+    return table.select([name for name in table.column_names if name in names])
+
+
 def _sale_times(table: pa.Table, schema: Schema, reading: Reading, label: Bools, time: Floats) -> tuple[Floats, int]:
     """The sales' times, and how many other rows have one too."""
     sale_time = np.full(len(table), np.nan)
@@ -132,7 +142,7 @@ def _sale_times(table: pa.Table, schema: Schema, reading: Reading, label: Bools,
     return sale_time, int(np.count_nonzero(present & ~label))
 
 
-def id_facts(table: pa.Table, schema: Schema) -> Facts:
+def _id_facts(table: pa.Table, schema: Schema) -> Facts:
     name = schema.id or find_column(table.column_names, "click_id")
     if name not in table.column_names or (name != schema.id and schema.excluded.get(name or "") == "ignored"):
         return Facts()

@@ -43,6 +43,15 @@ def pieces(column: Column) -> Iterator[tuple[pa.Array, NDArray[Any]]]:
             yield levels(distinct), indices if used.all() else (np.cumsum(used) - 1)[indices]
 
 
+def may_hold(column: Column, pattern: str) -> bool:
+    """A quick look at the raw text, to spare a thorough one where nothing can be found."""
+    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
+        text = chunk.dictionary if pa.types.is_dictionary(chunk.type) else chunk
+        if text.type != pa.string() or pc.match_substring_regex(text, pattern).true_count:
+            return True
+    return False
+
+
 def mapped(column: Column, convert: Callable[[pa.Array], Any], dtype: type) -> NDArray[Any]:
     """`convert`, a function of levels, for every row. A CellError that it raises gets the row's number."""
     result: NDArray[Any] = np.empty(len(column), dtype)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cvrflow.components.arrays import Bools, Floats
-from cvrflow.components.data.columns import Column, filled, pieces, repeats
+from cvrflow.components.data.columns import Column, filled, may_hold, pieces, repeats
 from cvrflow.components.data.times import are_plausible, settle_time_format, try_times
 from cvrflow.components.data.values import has_no_value, levels, try_numbers
 from cvrflow.components.errors import InputError
@@ -124,7 +124,7 @@ class Sampled:
 def holds_decimals(column: Column, decimal: str) -> bool:
     """Whether all values are numbers, and not all whole ones, which are more often ids than amounts."""
     fractions = False
-    for distinct, _ in pieces(column):
+    for distinct, _ in pieces(column) if may_hold(column, r"[.,]|[eE]-") else ():
         if len(try_numbers(distinct[:20], decimal)[1]):
             return False
         if pc.match_substring_regex(distinct, r"^\d*$").false_count:
@@ -137,6 +137,8 @@ def holds_decimals(column: Column, decimal: str) -> bool:
 
 def settle_decimal(columns: dict[str, Column]) -> Literal[".", ","]:
     """The log's decimal mark, judged by its columns of numbers."""
+    if not any(may_hold(column, ",") for column in columns.values()):
+        return "."
     marks, doubt = set(), None
     for name, column in columns.items():
         readable, seen, unclear = {".", ","}, set(), None

@@ -106,7 +106,8 @@ def infer_time(
     """The time column of a log that has no target."""
     label = np.zeros(len(table), bool)
     chosen, weight = spread(label)
-    names = (name for name in table.column_names if name not in called(table.column_names, ignore))
+    ignored = called(table.column_names, ignore)
+    names = (name for name in table.column_names if name not in ignored)
     return _time({name: Sampled(table[name], chosen, label[chosen], weight) for name in names}, role, option)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cvrflow.components.arrays import Floats
-from cvrflow.components.data.columns import CellError, Column, mapped, pieces
+from cvrflow.components.data.columns import CellError, Column, mapped, may_hold, pieces
 from cvrflow.components.data.reading import Reading
 from cvrflow.components.data.values import has_no_value, try_numbers
 from cvrflow.components.errors import InputError
@@ -87,7 +87,7 @@ def settle_date_order(columns: dict[str, Column]) -> DateOrder | None:
     """What dates like 03/04/2024 mean, judged by all of them. None if there are none, or it makes no difference."""
     doubt = None
     for name, column in columns.items():
-        for distinct, _ in pieces(column):
+        for distinct, _ in pieces(column) if may_hold(column, r"^\D*\d\d?[-/.]") else ():
             dates = distinct.filter(pc.match_substring_regex(distinct, pattern := f"(?i){_WEEKDAY}{_EITHER_ORDER}"))
             found = pc.extract_regex(dates, pattern)
             first, other = _field(found, "first"), _field(found, "other")
@@ -108,7 +108,7 @@ def settle_date_order(columns: dict[str, Column]) -> DateOrder | None:
 def settle_time_format(column: Column) -> str | None:
     """What a column's bare numbers mean: a layout like YYMMDDhh, "spreadsheet" days, or "epoch" time."""
     found = [pa.array([], pa.string())]
-    for distinct, _ in pieces(column):
+    for distinct, _ in pieces(column) if may_hold(column, r"^[\s\d.,eE+]+$") else ():
         spread = distinct.take(np.arange(0, len(distinct), len(distinct) // 200 + 1))
         found.append(spread.filter(try_numbers(spread, ",")[0] > 0))
     bare = pa.concat_arrays(found)

@@ -95,8 +95,10 @@ def levels(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     text = pc.utf8_trim(texts(array), _SPACES).fill_null("")
     if (foreign := pc.invert(pc.string_is_ascii(text))).true_count:
         text = pc.replace_with_mask(text, foreign, pc.utf8_normalize(text.filter(foreign), "NFC"))
-    if pc.any(pc.ends_with(text, "0")).as_py() and pc.any(pc.match_substring(text, ".0")).as_py():
+    if pc.match_substring_regex(text, _WHOLE_FLOAT).true_count:
         text = pc.replace_substring_regex(text, _WHOLE_FLOAT, r"\1")
+    if not len(text) or pc.min(pc.binary_length(text)).as_py() > len("false"):
+        return text
     spelled = pc.is_in(text, value_set=pa.array(list(_BOOLEANS)))
     return pc.if_else(spelled, pc.ascii_lower(text), text) if spelled.true_count else text
 

@@ -23,10 +23,16 @@ class Count(NamedTuple):
     sales: float
     sold: float  # their weight
     exposure: float
+    squares: float = 0.0  # the sum of their squared weights, where known
 
     @property
     def rate(self) -> float:
         return self.sold / self.exposure
+
+    @property
+    def effective(self) -> "Count":
+        """Sales of unequal weight tell as little as fewer equal ones (Kish, 1965)."""
+        return self._replace(sales=self.sold**2 / self.squares) if self.squares else self
 
 
 class Tail(NamedTuple):
@@ -48,6 +54,7 @@ def certain_change(new: Count, old: Count) -> float:
     """
     if not (new.exposure and old.exposure and new.sales + old.sales):
         return 1.0
+    new, old = new.effective, old.effective
     # Chance acts on the sales that were fetched, however many each stands for.
     new_weight, old_weight = (
         own.sold / own.sales if own.sales else other.sold / other.sales for own, other in ((new, old), (old, new))
@@ -125,8 +132,8 @@ def _extremes(
 
 def _tails(hit: Bools, weight: Floats, exposed: Floats, first: int) -> Iterator[Tail]:
     def count(start: int, stop: int) -> Count:
-        hits = hit[start:stop]
-        return Count(int(np.count_nonzero(hits)), weight[start:stop].sum(where=hits), exposed[start:stop].sum())
+        weights = weight[start:stop][hit[start:stop]]
+        return Count(len(weights), weights.sum(), exposed[start:stop].sum(), weights @ weights)
 
     hit, end = hit & (exposed > 0), len(hit)
     after_last = end - int(hit[::-1].argmax())

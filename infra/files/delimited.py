@@ -3,6 +3,7 @@
 import codecs
 import csv
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -12,30 +13,24 @@ import pyarrow.csv as arrow_csv
 
 from cvrflow.components.data.reading import Reading
 from cvrflow.components.errors import InputError
-from cvrflow.infra.files.formats import BATCH_ROWS, LARGEST_ROW, open_bytes
+from cvrflow.infra.files.formats import LARGEST_ROW, empty_as_null, open_bytes
 from cvrflow.infra.files.layout import Layout, Record, find_layout, lines, records
+
+_BATCH_CELLS = 300_000
 
 
 def csv_batches(path: Path, reading: Reading, notes: list[str]) -> Iterator[pa.RecordBatch]:
     layout = find_layout(path, reading)
     notes += layout.notes
-    schema = pa.schema([(name, pa.string()) for name in layout.names])
     kept = [name for name in layout.names if name != layout.surplus]
-    yield pa.RecordBatch.from_pylist([], schema).select(kept)
-    if next(_body(path, reading, layout), None) is None:
-        return
-    blank, quotes_checked = 0, False
-    for batch in (_parse_padded if layout.padded_quotes else _parse)(path, reading, layout, schema):
+    quotes_checked = False
+    for batch in _parse(path, reading, layout):
         if not quotes_checked and any(_spans_lines(column, layout.separator) for column in batch.columns):
             _check_quotes(path, reading, layout)
             quotes_checked = True
         if layout.surplus and _has_text(batch[layout.surplus]).true_count:
             raise InputError(f"{path} has rows with more values than the header has names. Name every column.")
-        whole = _without_blank_rows(batch)
-        blank += len(batch) - len(whole)
-        yield whole.select(kept)
-    if blank:
-        notes.append(f"{path}: {blank:,} rows without any value are skipped.")
+        yield batch.select(kept)
 
 
 def csv_line(path: Path, reading: Reading, row: int) -> int:
@@ -48,62 +43,54 @@ def _body(path: Path, reading: Reading, layout: Layout) -> Iterator[Record]:
     return (record for record in rows if record[0] > layout.header_line)
 
 
-def _parse(path: Path, reading: Reading, layout: Layout, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    def on_uneven(row: arrow_csv.InvalidRow) -> str:
-        return "error" if row.text.replace(layout.separator, "").strip() else "skip"
+def _parse(path: Path, reading: Reading, layout: Layout) -> Iterator[pa.RecordBatch]:
+    """Arrow reads as far as the file is regular. Python reads the rest, and knows the line of a fault.
 
-    # Arrow reads UTF-8 itself, with or without a byte-order mark.
-    encoding = codecs.lookup(reading.encoding).name.removesuffix("-sig")
-    try:
-        with open_bytes(path) as stream:
-            yield from arrow_csv.open_csv(
-                stream,
-                arrow_csv.ReadOptions(
-                    column_names=layout.names,
-                    skip_rows=layout.header_line,
-                    encoding=encoding,
-                    block_size=LARGEST_ROW,
-                    use_threads=False,
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_uneven
-                ),
-                arrow_csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True),
-            )
-    except pa.ArrowInvalid:
-        # Arrow does not know the line, so go over the file again to name it.
-        _check_quotes(path, reading, layout)
-        for record in _body(path, reading, layout):
-            _cells(path, layout, record)
-        raise
+    Arrow gets no Python decoder or callback: its threads can hang on one when the process ends.
+    """
+    schema = pa.schema([(name, pa.string()) for name in layout.names])
+    yield pa.RecordBatch.from_pylist([], schema)
+    done = 0
+    if codecs.lookup(reading.encoding).name.startswith("utf-8") and not layout.padded_quotes:
+        with suppress(pa.ArrowInvalid):
+            for batch in map(_without_blank_rows, _arrow_batches(path, layout, schema)):
+                done += len(batch)
+                yield batch
+            return
+    body = islice(_body(path, reading, layout), done, None)
+    while rows := list(islice(body, _BATCH_CELLS // len(schema))):
+        for line, cells in rows:
+            if len(cells) != len(schema):
+                _check_quotes(path, reading, layout, until=line)
+                raise InputError(
+                    f"{path}, line {line} has {len(cells)} cells where the table has {len(schema)}: "
+                    f'"{layout.separator.join(cells)[:80]}". Mend or remove the line, and quote values that hold '
+                    f"{layout.separator!r}; if that is not the separator, give --separator."
+                )
+        columns = zip(*(cells for _, cells in rows), strict=True)
+        yield pa.record_batch([empty_as_null(pa.array(column, pa.string())) for column in columns], schema)
 
 
-def _parse_padded(path: Path, reading: Reading, layout: Layout, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Arrow would take a quote after a space as part of the value."""
-    body = _body(path, reading, layout)
-    while rows := [_cells(path, layout, record) for record in islice(body, BATCH_ROWS)]:
-        yield pa.record_batch([[cell or None for cell in column] for column in zip(*rows, strict=True)], schema)
-
-
-def _cells(path: Path, layout: Layout, record: Record) -> list[str]:
-    line, cells = record
-    if len(cells) != len(layout.names):
-        raise InputError(
-            f"{path}, line {line} has {len(cells)} cells where the table has {len(layout.names)}: "
-            f'"{layout.separator.join(cells)[:80]}". Mend or remove the line, and quote values that hold '
-            f"{layout.separator!r}; if that is not the separator, give --separator."
-        )
-    return cells
+def _arrow_batches(path: Path, layout: Layout, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    # The reader closes the stream, which it may still be reading ahead on when the caller stops early.
+    yield from arrow_csv.open_csv(
+        open_bytes(path),
+        arrow_csv.ReadOptions(
+            column_names=layout.names, skip_rows=layout.header_line, block_size=LARGEST_ROW, use_threads=False
+        ),
+        arrow_csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
+        arrow_csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True),
+    )
 
 
 def _spans_lines(column: pa.Array, separator: str) -> bool:
-    text = column.buffers()[2].to_pybytes()
+    text = bytes(column.buffers()[2] or b"")
     return (b"\n" in text or b"\r" in text) and separator.encode() in text
 
 
-def _check_quotes(path: Path, reading: Reading, layout: Layout) -> None:
+def _check_quotes(path: Path, reading: Reading, layout: Layout, until: int | None = None) -> None:
     """A stray quote swallows the rows below it, and Arrow lets that pass."""
-    text = lines(path, reading.encoding)
+    text = islice(lines(path, reading.encoding), until)
     reader = csv.reader(text, delimiter=layout.separator, skipinitialspace=layout.padded_quotes, strict=True)
     line = 0
     try:

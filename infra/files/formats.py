@@ -57,6 +57,11 @@ def column_names(header: list[str], source: object) -> list[str]:
     return names
 
 
+def empty_as_null(text: pa.Array) -> pa.Array:
+    empty = pc.equal(text, "")
+    return pc.if_else(empty, None, text) if empty.true_count else text
+
+
 def check_width(columns: int, source: object) -> None:
     if columns > MOST_COLUMNS:
         raise InputError(f"{source} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Export fewer.")

@@ -12,7 +12,6 @@ from urllib.parse import unquote
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cvrflow.components.data.columns import CellError
 from cvrflow.components.data.names import find_column, is_unnamed, listed
@@ -20,13 +19,14 @@ from cvrflow.components.data.reading import Reading
 from cvrflow.components.data.values import cell_texts, texts
 from cvrflow.components.errors import InputError
 from cvrflow.infra.files.delimited import csv_batches, csv_line
-from cvrflow.infra.files.formats import BATCH_ROWS, check_cells, check_width, column_names, format_of
+from cvrflow.infra.files.formats import BATCH_ROWS, check_cells, check_width, column_names, empty_as_null, format_of
 from cvrflow.infra.files.json_lines import json_batches, json_line
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Source: TypeAlias = "Sequence[Path] | DataFrame"
+_GATHERED_BYTES = 64 << 20
 _UNREADABLE = {".xlsx": "Save it as CSV", ".xls": "Save it as CSV", ".zip": "Unpack it", ".xz": "Unpack it"}
 
 
@@ -57,7 +57,7 @@ def read_log(source: Source, reading: Reading, *, compact: bool = False) -> pa.T
     names: list[str] = []
     for path, partition in log_files(source, origin.notes).items():
         batches = read_batches(path, reading, origin.notes)
-        table = pa.Table.from_batches([_encoded(batch, partition, kind) for batch in batches])
+        table = pa.Table.from_batches([_encoded(batch, partition, kind) for batch in _gathered(batches)])
         own = table.column_names
         others = [name for name in names if name not in own]
         renamed = [(name not in names and find_column(others, name)) or name for name in own]
@@ -176,12 +176,20 @@ def _parquet_batches(path: Path, reading: Reading, notes: list[str]) -> Iterator
         names = column_names(file.schema_arrow.names, path)
         yield pa.record_batch([pa.array([], pa.string())] * len(names), names)
         for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
-            yield pa.record_batch([_empty_as_null(texts(column)) for column in batch.columns], names)
+            yield pa.record_batch([empty_as_null(texts(column)) for column in batch.columns], names)
 
 
-def _empty_as_null(text: pa.Array) -> pa.Array:
-    empty = pc.equal(text, "")
-    return pc.if_else(empty, None, text) if empty.true_count else text
+def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A wide file comes in batches of few rows, and each would cost a round of calls for every column."""
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        if held and (rows + len(batch) > BATCH_ROWS or size > _GATHERED_BYTES):
+            yield pa.concat_batches(held)
+            held, rows, size = [], 0, 0
+        held.append(batch)
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+    yield pa.concat_batches(held)
 
 
 def _encoded(batch: pa.RecordBatch, partition: dict[str, str], kind: pa.DataType) -> pa.RecordBatch:
@@ -197,7 +205,7 @@ def _frame_column(values: Any) -> pa.ChunkedArray:
     except (pa.ArrowException, OverflowError, TypeError):
         array = cell_texts(values.tolist())
     chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
-    return pa.chunked_array([_empty_as_null(texts(chunk)) for chunk in chunks], pa.string())
+    return pa.chunked_array([empty_as_null(texts(chunk)) for chunk in chunks], pa.string())
 
 
 def _natural(path: Path) -> list[Any]:

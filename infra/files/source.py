@@ -9,7 +9,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from cvrflow.components.context.apply import add_context, with_context
-from cvrflow.components.data.building import build_snapshot, click_times, id_facts
+from cvrflow.components.data.building import build_snapshot, click_times
 from cvrflow.components.data.joining import join_sales, plan_join, read_sales
 from cvrflow.components.data.names import name_key
 from cvrflow.components.data.roles import infer_schema
@@ -17,6 +17,7 @@ from cvrflow.components.data.schema import Schema
 from cvrflow.components.data.snapshot import Snapshot
 from cvrflow.components.errors import InputError
 from cvrflow.components.model.protocols import Context
+from cvrflow.infra.files.context import load_contexts
 from cvrflow.infra.files.formats import uncompressed
 from cvrflow.infra.files.read import Source, located, origin_of, read_log
 from cvrflow.infra.settings import Settings
@@ -33,27 +34,25 @@ class Log:
     observed_until: float | None = None
     horizon: float | None = None
 
+    def hand_over(self) -> pa.Table:
+        """The table, with no reference kept, so that its text can be freed while the snapshot grows."""
+        table, self.table = self.table, None
+        return table
+
 
 def snapshot_from_files(source: Source, settings: Settings) -> Snapshot:
     log = open_log(source, settings, compact=True)
     with located(log.table, settings.reading):
-        facts = id_facts(log.table, log.schema)
         log.table, schema, contexts = with_contexts(log.table, log.schema, settings)
         if len(log.table) and not schema.features:
             reasons = "".join(f' "{name}": {reason}.' for name, reason in list(schema.excluded.items())[:10])
             raise InputError(f"No column is left to learn from.{reasons} Name the ones to use with --features.")
-        # Ids and other columns that were left out are often most of the table.
-        needed = {schema.target, schema.time, schema.traffic, schema.sale_time, *schema.features}
-        log.table = log.table.select([name for name in log.table.column_names if name in needed])
-        pa.default_memory_pool().release_unused()
         snapshot = build_snapshot(
-            log.table, schema, schema.reading, observed_until=log.observed_until, contexts=contexts, facts=facts
+            log.hand_over(), schema, schema.reading, observed_until=log.observed_until, contexts=contexts
         )
-    notes = (*log.notes, *snapshot.notes, *_kindred(source, schema, settings))
-    snapshot = replace(snapshot, notes=notes, horizon=log.horizon)
-    del log
     pa.default_memory_pool().release_unused()
-    return snapshot
+    notes = (*log.notes, *snapshot.notes, *_kindred(source, schema, settings))
+    return replace(snapshot, notes=notes, horizon=log.horizon)
 
 
 def open_log(source: Source, settings: Settings, *, compact: bool = False) -> Log:
@@ -74,12 +73,9 @@ def open_log(source: Source, settings: Settings, *, compact: bool = False) -> Lo
 
 def with_contexts(table: pa.Table, schema: Schema, settings: Settings) -> tuple[pa.Table, Schema, tuple[Context, ...]]:
     """Add the columns that the config's [context] section derives."""
-    context = settings.context
-    if not len(table) or not (context.time or context.tables or context.history):
+    contexts = load_contexts(table, schema, settings) if len(table) else ()
+    if not contexts:
         return table, schema, ()
-    from cvrflow.infra.files.context import load_contexts
-
-    contexts = load_contexts(table, schema, settings)
     table = add_context(contexts, table, click_times(table, schema, schema.reading))
     return table, with_context(schema, contexts), contexts
 

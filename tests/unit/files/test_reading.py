@@ -149,6 +149,7 @@ REFUSED = {
     "no bytes": ("log.csv", "", "is empty"),
     "cp1252": ("log.csv", CLEAN.encode("cp1252"), "--encoding"),
     "late cp1252": ("log.csv", b"a,sale\n" + b"x,0\n" * 30_000 + b"\xf4,1\n", "--encoding"),
+    "uneven cp1252": ("log.csv", b"a,sale\n" + b"x,0\n" * 30_000 + b"\xf4\n", "--encoding"),
     "utf-16": ("log.csv", CLEAN.encode("utf-16-le"), "--encoding"),
     "cut gzip": ("log.csv.gz", gzip.compress(CLEAN.encode())[:-200], "cannot be read"),
     "no Parquet": ("log.parquet", CLEAN, "cannot be read"),
@@ -177,6 +178,12 @@ def test_options_settle_what_is_ambiguous(snapshot_of):
 
     assert (bids(decimal=","), bids(decimal=".")) == ([1.234, 2.5], [1234, 2500])
     assert snapshot_of(CLEAN.replace(",", "^"), separator="^").digest == snapshot_of(CLEAN).digest
+
+
+def test_no_row_is_lost_or_doubled_around_a_blank_line_far_down():
+    rows = [f"{index},{'x' * 100}" for index in range(50_000)]
+    Path("log.csv").write_text(text("n,a", *rows[:9], ",", "", *rows[9:45_000], "   ", *rows[45_000:]))
+    assert read_log([Path("log.csv")], Reading())["n"].to_pylist() == list(map(str, range(50_000)))
 
 
 def test_a_missing_file_is_named(snapshot_of):

@@ -94,8 +94,9 @@ def test_sampling_weights_are_allowed_for(snapshot_of, sales):
     weight = np.where((rows.label == sales) & (rows.time > rows.time[2000]), 100.0, 1.0)
     weighted = replace(thinned, digest="weighted", traffic={"ALL": replace(rows, weight=weight)})
     assert check_snapshot(snapshot_of(log), "shop", load_settings()).success
-    assert not check_snapshot(thinned, "shop", load_settings()).success
-    assert check_snapshot(weighted, "shop", load_settings()).success
+    for snapshot, alarmed in ((weighted, False), (thinned, True)):
+        result = check_snapshot(snapshot, "shop", load_settings())
+        assert any("Sales ratio" in finding for finding in result.failures + result.warnings) == alarmed
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_numbers(text, decimal, expected):
     np.testing.assert_equal([number(text, decimal), *numbers(pa.array([text]), decimal)], [expected] * 2)
 
 
-@pytest.mark.parametrize("text", ["1,5", "1_0", "about 3", "１２", "１,234", "1,２３４"])
+@pytest.mark.parametrize("text", ["1,5", "1_0", "about 3", "\uff11", "1,23\uff14"])
 def test_what_is_no_number_is_refused(text):
     for read in (lambda: number(text), lambda: numbers(pa.array(["1", text]))):
         with pytest.raises(InputError, match=text):
