@@ -156,10 +156,5 @@ def _gather(settings: Settings, stored: bool, collect: bool) -> Clicks:
     if not settings.dsp.url and settings.dataset not in (None, DEMO_DATASET):
         raise InputError(f'Give the files of "{settings.dataset}", or --stored for its events in MongoDB.')
     with running(settings, "mongo"):
-        if settings.dsp.url:
-            dataset = collecting_dataset(settings)
-            collect_events(settings, dataset)
-        else:
-            dataset = DEMO_DATASET
-            sample_simulator(settings)
-        return from_store(replace(settings, dataset=dataset))
+        collected = collect_events(settings, settings.dataset) if settings.dsp.url else sample_simulator(settings)
+        return from_store(replace(settings, dataset=collected.dataset))

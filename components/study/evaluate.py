@@ -15,7 +15,7 @@ from cvrflow.components.statistics.metrics import WindowScore, log_losses, place
 from cvrflow.components.study.windows import Window
 
 
-class Outcome(Struct, frozen=True, array_like=True):
+class Outcome(Struct, frozen=True, array_like=True, tag=True):
     """One recipe on one window."""
 
     score: WindowScore
@@ -26,7 +26,7 @@ class Outcome(Struct, frozen=True, array_like=True):
     curve: list[list[float]] = []  # a deep learner's seconds, training loss and validation loss by epoch
 
 
-class Failure(Struct, frozen=True):
+class Failure(Struct, frozen=True, array_like=True, tag=True):
     reason: str
     lasting: bool = True  # whether trying again would end the same way
 
