@@ -6,10 +6,14 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from cvrflow.components.arrays import Bools
 from cvrflow.components.balancers.catalogue import make_balancer
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.encoders.catalogue import make_encoder
 from cvrflow.components.encoders.median import MedianFill
+from cvrflow.components.errors import CvrflowError
 from cvrflow.components.learners.catalogue import make_learner
 from cvrflow.components.model.arranging import collapse, stream
 from cvrflow.components.model.calibration import calibration_split, fit_calibration
@@ -61,17 +65,19 @@ class Training:
         return model, self._seconds + perf_counter() - started
 
     def calibrated(self, model: Model) -> Model:
-        """Add a calibration, learned from how the same recipe does on the newest rows without seeing them."""
-        earlier, held_out = self._split
-        if not earlier._rows.has_both_classes or not len(held_out):
+        """Add a calibration, learned from how the same recipe does on some of the rows without seeing them."""
+        rest, held_out = self._split
+        if not self._rows.has_both_classes or not held_out.any():
             return model
-        scores = earlier.fit(model.recipe)[0].predict_rows(held_out)
-        return replace(model, calibration=fit_calibration(scores, held_out))
+        scores = rest.fit(model.recipe)[0].predict_rows(self._rows[held_out])
+        if not np.isfinite(scores).all():
+            raise CvrflowError(f"{model.recipe} gives scores that are not numbers, so it cannot be calibrated.")
+        return replace(model, calibration=fit_calibration(scores, self._rows, held_out))
 
     @cached_property
-    def _split(self) -> tuple["Training", Rows]:
-        cut = calibration_split(self._rows)
-        return Training(self._rows[:cut], self._seed), self._rows[cut:]
+    def _split(self) -> tuple["Training", Bools]:
+        held_out = calibration_split(self._rows)
+        return Training(self._rows[~held_out], self._seed), held_out
 
     def _shared(self, step: str, key: Hashable, compute: Callable[[], Result]) -> Result:
         """Keep each step's latest result only, so that memory does not grow with the matrix."""
