@@ -13,11 +13,11 @@ from cvrflow.infra.services.settings import OFF, SCHEDULED
 from cvrflow.infra.services.worker import POOL
 from cvrflow.infra.settings import DEMO_DATASET, Settings
 
+_DAILY = {"cron": "0 2 * * *"}  # each sample of the simulator is a whole day of traffic
 
-def is_scheduled(name: str, settings: Settings) -> bool:
+
+def has_work(name: str, settings: Settings) -> bool:
     """Nothing runs by itself on simulated traffic, unless that was asked for."""
-    if name not in SCHEDULED or getattr(settings.services, name) == OFF:
-        return False
     has_source = bool(settings.dsp.url or settings.paths or settings.services.simulator)
     # A named dataset without a source is filled from outside, by `cvrflow import`.
     return has_source or (name != "collect" and settings.dataset not in (None, DEMO_DATASET))
@@ -27,9 +27,10 @@ def definition(settings: Settings) -> dict[str, Any]:
     document: dict[str, Any] = yaml.safe_load((files("cvrflow") / "prefect.yaml").read_text())
     for deployment in document["deployments"]:
         name = deployment["name"]
-        if is_scheduled(name, settings):
+        if name in SCHEDULED and getattr(settings.services, name) != OFF and has_work(name, settings):
             (default,) = deployment["schedules"]
-            chosen = settings.services.schedule(name) or default
+            simulated = name == "collect" and not (settings.dsp.url or settings.paths)
+            chosen = settings.services.schedule(name) or (_DAILY if simulated else default)
             schedule = {**chosen, "slug": default["slug"], "timezone": settings.services.timezone}
             _check(name, schedule)
             deployment["schedules"] = [schedule]
@@ -63,6 +64,15 @@ def create_pool() -> None:
         except ObjectNotFound:
             template = ProcessWorker.get_default_base_job_template()
             client.create_work_pool(WorkPoolCreate(name=POOL, type="process", base_job_template=template))
+
+
+def start_collecting(document: dict[str, Any]) -> None:
+    """Begin now, and not at the schedule's next tick, since a DSP hands out only its newest events."""
+    from prefect import get_client
+
+    if any(entry["name"] == "collect" and entry["schedules"] for entry in document["deployments"]):
+        with get_client(sync_client=True) as client:
+            client.create_flow_run_from_deployment(client.read_deployment_by_name("cvrflow-collect/collect").id)
 
 
 def deploy(document: dict[str, Any], settings: Settings) -> None:

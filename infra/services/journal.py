@@ -75,9 +75,9 @@ def journalled(home: Home) -> Iterator[None]:
                 path.unlink(missing_ok=True)
 
 
-def mark_crashed(flow_runs: Sequence[str] | None) -> None:
-    """Those of the flow runs that never ended, with their task runs. None means all on the server."""
-    if flow_runs is not None and not flow_runs:
+def mark_crashed(flow_runs: Sequence[str]) -> None:
+    """Those of the flow runs that never ended, with their task runs."""
+    if not flow_runs:
         return
     crashed: Any = Crashed(message="Its process ended before the run did.")
     with get_client(sync_client=True) as client:

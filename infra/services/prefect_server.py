@@ -1,9 +1,11 @@
 """The local Prefect server, behind the home's password, and the variables that point a client at a server."""
 
 import os
+import re
+from urllib.parse import unquote
 
 from cvrflow.infra.home import Home
-from cvrflow.infra.services.environment import Changes, team_address
+from cvrflow.infra.services.environment import Changes, public, team_address
 from cvrflow.infra.services.local import USER, Launch, WebServer, password
 
 # By default the server stores task runs and events one at a time, seconds after they happen.
@@ -56,7 +58,10 @@ def client_variables(home: Home) -> Changes:
         "PREFECT_LOGGING_LEVEL": "INFO",
         "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
     }
-    if team_address("prefect"):
+    if team := team_address("prefect"):
+        # Prefect logs its address, but not this variable.
+        if login := re.match(r"\w+://(.+)@", team):
+            variables |= {"PREFECT_API_URL": public(team), "PREFECT_API_AUTH_STRING": unquote(login[1])}
         return variables
     # The password must not travel to a proxy.
     direct = ",".join(filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]))

@@ -1,14 +1,13 @@
 """Servers that stay up between commands: `up`, `down` and `status`."""
 
 import json
-from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from cvrflow.components.durations import spell
 from cvrflow.components.errors import ServiceError
-from cvrflow.infra.services.deploying import create_pool, definition, deploy
+from cvrflow.infra.services.deploying import create_pool, definition, deploy, start_collecting
 from cvrflow.infra.services.environment import public, team_address
 from cvrflow.infra.services.local import USER, LocalServer, password_file
 from cvrflow.infra.services.prefect_client import import_prefect
@@ -50,6 +49,8 @@ def bring_up(settings: Settings) -> Status:
                 worker.wait_ready()
                 schedules = {entry["name"]: _spell(entry["schedules"]) for entry in document["deployments"]}
                 (worker.station.folder / "schedules.json").write_text(json.dumps(schedules))
+                if not worker.station.pin.exists():
+                    start_collecting(document)
                 for server in (*servers, worker):
                     server.station.pin.touch()
     return status(settings)
@@ -82,8 +83,7 @@ def status(settings: Settings) -> Status:
     )
 
 
-def _release(servers: Iterable[LocalServer]) -> None:
-    servers = list(servers)
+def _release(servers: list[LocalServer]) -> None:
     for server in servers:
         server.station.pin.unlink(missing_ok=True)
     for server in servers:

@@ -1,32 +1,32 @@
 """Deletes the home's old snapshots, reports and caches."""
 
 import os
-import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from cvrflow.infra.home import Home, safe_name
+from cvrflow.infra.home import Home
 from cvrflow.infra.store.snapshots import latest_digest
 
 
-def old_files(home: Home, before: float, needed: Collection[tuple[str, str]]) -> dict[str, list[Path]]:
+def old_files(
+    home: Home, datasets: Iterable[str], before: float, needed: Collection[tuple[str, str]]
+) -> dict[str, list[Path]]:
     """By kind, what was last changed before that time. `needed` holds the (dataset, digest) of snapshots to keep."""
-    kept = {(safe_name(dataset), digest) for dataset, digest in needed}
-    found: dict[str, list[Path]] = {"snapshots": [], "reports": [], "caches": []}
-    for dataset in home.path.glob("datasets/*/"):
-        kept.add((dataset.name, latest_digest(home, dataset.name) or ""))
-        found["snapshots"] += [path for path in dataset.glob("snapshots/*/") if (dataset.name, path.name) not in kept]
-        found["reports"] += sorted(dataset.glob("reports/*"), key=_changed)[:-1]
-        found["caches"] += dataset.glob("cache/")
-    return {kind: [path for path in paths if _changed(path) < before] for kind, paths in found.items()}
 
+    def old(paths: Iterable[Path]) -> list[Path]:
+        return [path for path in paths if _changed(path) < before]
 
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
+    found: dict[str, list[Path]] = {"snapshots": [], "reports": [], "caches": old(home.path.glob("datasets/*/mirror/"))}
+    for dataset in datasets:
+        folder = home.dataset(dataset)
+        kept = {latest_digest(home, dataset), *(digest for name, digest in needed if name == dataset)}
+        found["snapshots"] += old(path for path in folder.glob("snapshots/*/") if path.name not in kept)
+        reports = old(sorted(folder.glob("reports/*/"))[:-1])  # their names are their times
+        found["reports"] += reports
+        # Every study adds to the cache of outcomes, so it goes with the old studies, or it would never be old.
+        found["caches"] += folder.glob("cache/") if reports else old(folder.glob("cache/"))
+    return found
 
 
 def size(path: Path) -> int:
