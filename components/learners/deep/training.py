@@ -34,7 +34,7 @@ class Examples:
     def on(self, device: torch.device) -> list[Tensor]:
         """Slots, labels, and weights that add up to 1."""
         shares = (self.weight / self.weight.sum()).astype(np.float32)
-        arrays = self.slots.astype(np.int64), self.label.astype(np.float32), shares
+        arrays = np.ascontiguousarray(self.slots), self.label.astype(np.float32), shares
         return [torch.from_numpy(array).to(device) for array in arrays]
 
 
@@ -106,8 +106,10 @@ class _Adam:
 
     def __init__(self, weights: dict[str, Tensor], settings: "Deep", scale: float) -> None:
         """`scale` is the size of a batch's gradient beside that of the mean loss."""
-        self._weights, self._groups = weights, []
+        self._weights = weights
+        self._groups: list[tuple[list[str], dict[str, Any]]] = []
         for names, speed, l2 in (
+            # Each linear weight has far to go alone; the other parts move their output through many weights at once.
             (["effects"], settings.linear_speed, settings.l2),
             (["embeddings"], 1, settings.l2),
             ([name for name in weights if name not in ("effects", "embeddings")], 1, 0),

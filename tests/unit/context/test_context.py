@@ -121,6 +121,15 @@ def test_without_sale_times_a_sale_counts_only_after_the_horizon():
         derived(log, history)
 
 
+def test_empty_tables_and_a_log_without_sales_give_missing_values(clicks):
+    write("weather.csv", "city,date,sky")
+    contexts, table, time = contexts_of(clicks.assign(sale=0, sale_time=None), EVERYTHING, horizon="1h")
+    found = add_context(refresh_contexts(contexts, load_settings(context=EVERYTHING)), table, time).to_pandas()
+    assert {*found["w_sky"], *found["u_prefers_s_city"], *found["u_prefers_s_city_match"]} == {""}
+    assert found["u_prefers_s_price"].isna().all()
+    assert found["ad_rate"].max() == 0
+
+
 def test_a_sale_dated_to_the_day_counts_from_the_end_of_that_day():
     at = ["2024-03-01 09:10:11", "2024-03-02 10:00:01", "2024-03-03 00:00:01"]
     log = {"at": at, "ad": "a", "sale": [1, 0, 0], "sold": ["2024-03-02", None, None]}
