@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cvrflow.components.arrays import Bools, Codes, Floats
 from cvrflow.components.data.columns import CellError, cell, coded, mapped, read_numbers, repeats
-from cvrflow.components.data.kinds import is_placeholder, spoiled_number
+from cvrflow.components.data.kinds import grouped_integer, is_placeholder, spoiled_number
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.names import find_column
 from cvrflow.components.data.reading import Reading
@@ -112,11 +112,11 @@ def content_hash(schema: Schema, traffic: dict[str, Rows], observed_until: float
     digest = sha256(msgspec.json.encode([roles, counts, float(observed_until)]))
     for rows in list(traffic.values())[:1]:
         for texts in rows.levels:
-            digest.update(np.asarray(pc.binary_length(texts)))
+            digest.update(np.asarray(pc.binary_length(texts)).data)
             digest.update(pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "")[0].as_buffer())
     for rows in traffic.values():
         for array in (rows.codes, rows.numbers, rows.label, rows.weight, rows.time, rows.sale_time):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).ravel().data)
     return digest.hexdigest()[:16]
 
 
@@ -173,7 +173,9 @@ def _notes(rows: Rows) -> Iterator[str]:
     if schema.date_order:
         yield f"Dates are read {schema.date_order}."
     for name, texts in zip(schema.categories, rows.levels, strict=True):
-        if spoiled := spoiled_number(texts, schema.decimal):
+        if grouped := grouped_integer(texts):
+            yield f'Column "{name}" is read as categories, so "{grouped}" differs from the same digits ungrouped.'
+        elif spoiled := spoiled_number(texts, schema.decimal):
             yield (
                 f'Column "{name}" is read as categories, since "{spoiled}" is not a number. '
                 "If it holds amounts, correct such cells; --numeric finds their lines."

@@ -1,7 +1,7 @@
 """Whole text columns, worked through piece by piece and once per distinct value, to spare time and memory."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from cvrflow.components.arrays import Bools, Codes, Floats, Indices
 from cvrflow.components.data.values import levels, not_a_number, try_numbers
 from cvrflow.components.errors import InputError
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 _PIECE = 1 << 18
 
 

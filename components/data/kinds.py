@@ -15,12 +15,14 @@ from cvrflow.components.data.values import has_no_value, levels, try_numbers
 from cvrflow.components.errors import InputError
 
 _SAMPLE = 50_000  # rows of each class
+_SEVERAL = 5
 _NEARLY = 0.95
 _FEWEST_UNIQUE = 30  # in a shorter log, any column may be unique by chance
 _PLACEHOLDERS = ("0", "-1", "0000-00-00", "0000-00-00 00:00:00")
 _VERSION = r"^\d\.\d+\.\d\d$|^\d+\.\d\.\d\d$"  # 4.1.12 is no date
 _EITHER_MARK = r"^[-+−]?[1-9]\d?\d?,\d\d\d$"
 _PLAIN_POINT = r"^[-+]?(\d+\.(\d\d?|\d{4,})|0\.\d+)$"
+_GROUPED_INTEGER = r"^-?[1-9]\d?\d?([.,'\pZ]\d\d\d)+$"
 _AMOUNT = r"^\D{0,8}\d[\d,]*[.,]\d+\D{0,8}$"
 _POINTED_THOUSANDS = r"^[-+−]?[1-9]\d?\d?\.\d\d\d$"
 
@@ -143,7 +145,7 @@ def settle_decimal(columns: dict[str, Column]) -> Literal[".", ","]:
     for name, column in columns.items():
         readable, seen, unclear = {".", ","}, set(), None
         for distinct, _ in pieces(column):
-            marked = distinct.filter(pc.match_substring_regex(distinct, r"\D"))
+            marked = _matching(distinct, r"\D")
             readable = {mark for mark in readable if not len(try_numbers(marked[:20], mark)[1])}
             readable = {mark for mark in readable if not len(try_numbers(marked, mark)[1])}
             if not readable:
@@ -164,18 +166,26 @@ def settle_decimal(columns: dict[str, Column]) -> Literal[".", ","]:
     return "," if "," in marks else "."
 
 
-def check_marks(column: Column, name: str) -> None:
-    """In a log with decimal commas, 1.234 may be a thousand or one."""
-    pointed = None
+def check_points(column: Column, name: str, decimal: str) -> None:
+    """1.234 may be a thousand in a log with decimal commas, or among whole numbers that stay below a thousand."""
+    pointed, small = set(), set()
     for distinct, _ in pieces(column):
         if _first(distinct, _PLAIN_POINT):
             return
-        pointed = pointed or _first(distinct, _POINTED_THOUSANDS)
-    if pointed:
+        pointed.update(_matching(distinct, _POINTED_THOUSANDS)[:_SEVERAL].to_pylist())
+        small.update(_matching(distinct, r"^[1-9]\d?\d?$")[:_SEVERAL].to_pylist())
+    if pointed and (decimal == "," or len(small) >= _SEVERAL):
         raise InputError(
-            f'Column "{name}" holds "{pointed}" in a log with decimal commas, so the point may mark thousands or '
-            "decimals. Save the log without thousands separators, give --decimal '.', or use --ignore."
+            f'Column "{name}" holds "{min(pointed)}", where the point may mark thousands or decimals. For decimals, '
+            "give --decimal '.'; otherwise save the log without thousands separators."
         )
+
+
+def grouped_integer(text: pa.Array) -> str | None:
+    """A level like "4,000" among whole numbers."""
+    plain = pc.match_substring_regex(text, r"^-?\d*$").true_count
+    grouped = _matching(text, _GROUPED_INTEGER)
+    return grouped[0].as_py() if len(grouped) and len(grouped) + plain == len(text) else None
 
 
 def spoiled_number(text: pa.Array, decimal: str) -> str | None:
@@ -185,6 +195,10 @@ def spoiled_number(text: pa.Array, decimal: str) -> str | None:
     return next((text[row].as_py()[:80] for row in try_numbers(text, decimal)[1][:1]), None)
 
 
+def _matching(text: pa.Array, pattern: str) -> pa.Array:
+    return text.filter(pc.match_substring_regex(text, pattern))
+
+
 def _first(text: pa.Array, pattern: str) -> str | None:
-    found = text.filter(pc.match_substring_regex(text, pattern))
+    found = _matching(text, pattern)
     return found[0].as_py() if len(found) else None

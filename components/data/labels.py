@@ -28,6 +28,7 @@ def meaning(text: str) -> bool | None:
 def parse_labels(column: Column, name: str = "sale", positive: str | None = None) -> Bools:
     """Which rows are sales. With `positive`, every other value and the empty cell mean no sale.
 
+    >>> import pyarrow as pa
     >>> parse_labels(pa.array(["1.0", "FALSE", "yes"])).tolist()
     [True, False, True]
     """

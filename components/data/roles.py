@@ -8,7 +8,7 @@ import pyarrow as pa
 from msgspec import structs
 
 from cvrflow.components.data.columns import coded, filled, repeats
-from cvrflow.components.data.kinds import Sampled, check_marks, holds_decimals, settle_decimal, spread
+from cvrflow.components.data.kinds import Sampled, check_points, holds_decimals, settle_decimal, spread
 from cvrflow.components.data.labels import meaning, parse_labels
 from cvrflow.components.data.names import called, is_unnamed, listed, name_key, require_column
 from cvrflow.components.data.reading import Reading
@@ -62,8 +62,8 @@ def infer_schema(table: pa.Table, roles: Roles, reading: Reading) -> Schema:
     candidates = sorted({name for name in candidates if name not in excluded}, key=lambda name: (name_key(name), name))
     decimal = reading.decimal or settle_decimal({name: table[name] for name in candidates})
     numbers = [name for name in candidates if name in roles.numeric or holds_decimals(table[name], decimal)]
-    for name in numbers if decimal == "," else ():
-        check_marks(table[name], name)
+    for name in numbers if reading.decimal != "." else ():
+        check_points(table[name], name, decimal)
     if not roles.features:
         unique = [name for name in candidates if name not in numbers and columns[name].is_nearly_unique]
         excluded |= {name: _unique(columns[name], decimal) for name in unique}

@@ -73,7 +73,7 @@ def try_times(text: pa.Array, order: DateOrder | None, time_format: str | None) 
         zoned = re.search(r":.*[-+Z]", first)
         with suppress(pa.ArrowInvalid):
             instants = pc.if_else(pc.equal(text, ""), None, text).cast(pa.timestamp("us", "UTC" if zoned else None))
-            return np.asarray(instants.cast(pa.int64()), float) / 1e6
+            return np.asarray(np.asarray(instants.cast(pa.int64())) / 1e6)
     seconds = _bare(text, time_format) if time_format else np.full(len(text), np.nan)
     for date in _DATES:
         left = np.flatnonzero(np.isnan(seconds))
@@ -180,5 +180,5 @@ def _field(found: pa.StructArray, name: str) -> Floats:
         return np.zeros(len(found))
     text = found.field(name)
     if name == "month" and (named := pc.index_in(text, value_set=pa.array(_MONTHS))).null_count == 0:
-        return np.asarray(named, float) + 1
+        return np.asarray(pc.add(named, 1), float)
     return np.asarray(pc.utf8_lpad(pc.replace_substring(text, ",", "."), 1, "0").cast(pa.float64()))

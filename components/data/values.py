@@ -70,7 +70,7 @@ def level(value: Any) -> str:
     if isinstance(value, float | np.floating):
         if value != value:
             return ""
-        return str(int(value)) if value.is_integer() and abs(value) < _EXACT else repr(float(str(value)))
+        return str(int(value)) if value.is_integer() and abs(float(value)) < _EXACT else repr(float(str(value)))
     if isinstance(value, np.datetime64):
         return level(value.astype("datetime64[us]").item())
     if isinstance(value, datetime):

@@ -12,7 +12,7 @@ from cvrflow.components.study.delays import Delays
 
 _MOST_LEVELS = 2_000  # beyond this, most rows have a new level anyway
 _STEPS = 200
-_AGES = 2.0 ** np.arange(28)
+_AGES: Floats = np.exp2(np.arange(28), dtype=float)
 
 
 class ColumnProfile(Struct, frozen=True, kw_only=True):

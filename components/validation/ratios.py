@@ -133,7 +133,7 @@ def _extremes(
 def _tails(hit: Bools, weight: Floats, exposed: Floats, first: int) -> Iterator[Tail]:
     def count(start: int, stop: int) -> Count:
         weights = weight[start:stop][hit[start:stop]]
-        return Count(len(weights), weights.sum(), exposed[start:stop].sum(), weights @ weights)
+        return Count(len(weights), weights.sum(), exposed[start:stop].sum(), float(weights @ weights))
 
     hit, end = hit & (exposed > 0), len(hit)
     after_last = end - int(hit[::-1].argmax())

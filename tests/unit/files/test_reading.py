@@ -144,6 +144,7 @@ REFUSED = {
     "no traffic": ("log.csv", "traffic,a,sale\nBEST,a,0\n,a,1\n", 'line 3: column "traffic" is empty'),
     "comma": ("log.csv", 'bid,sale\n"1,234",0\n"2,500",1\n', "--decimal"),
     "point": ("log.csv", "bid;sale\n1.234;0\n2,5;1\n", "point may mark thousands"),
+    "points": ("log.csv", text("ip;sale", *(f"{n}.540;0\n{n};1" for n in range(1, 9))), "point may mark thousands"),
     "same name": ("log.csv", "a,a ,sale\n1,2,0\n", 'several columns called "a"'),
     "no header": ("log.csv", text(*LINES), "first row must name the columns"),
     "no bytes": ("log.csv", "", "is empty"),

@@ -68,6 +68,7 @@ def test_whole_numbers_are_categories_unless_named(snapshot_of):
 def test_a_spoiled_number_is_pointed_out(snapshot_of):
     log = LOG.assign(bid=["$1.5", *LOG["bid"][1:]]).to_csv(index=False)
     assert '"$1.5" is not a number' in snapshot_of(log).notes[0]
+    assert '"4,000" differs' in snapshot_of(LOG.assign(slot=np.resize(["30", "4,000"], 600))).notes[0]
     with pytest.raises(InputError, match='line 2: in column "bid"'):
         snapshot_of(log, numeric="bid")
 
