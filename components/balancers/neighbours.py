@@ -17,7 +17,7 @@ def nearest(codes: Codes, numbers: Floats, count: int) -> Indices:
     scaled = _scaled(numbers)
     # The leading zero gives rows without features something to compare.
     features = np.hstack([np.zeros((len(codes), 1), np.int32), codes, scaled.view(np.int32)])
-    keys = features.view(f"V{features.strides[0]}").ravel()
+    keys = np.ascontiguousarray(features).view(f"V{features[0].nbytes}").ravel()
     _, first, group, size = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     members, starts = np.argsort(group, kind="stable"), np.append(0, np.cumsum(size))
     found = _search(codes[first].T.copy(), scaled[first].T.copy(), members, starts, count + 1)[group]

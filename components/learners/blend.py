@@ -59,10 +59,11 @@ class Blend(Struct, frozen=True, forbid_unknown_fields=True):
         shift = float(np.log(rows.rate / (1 - rows.rate) * (1 - unit.rate) / unit.rate))
         # Two values and "new" have no order to learn from.
         spelled = {column: values for column, values in level_numbers(rows).items() if len(values) > 3}
+        featureless = not rows.sizes and not rows.numbers.size  # XGBoost refuses that
         fitted = []
-        if self.levels:
-            fitted.append((fit_levels(unit, spelled, self.pairs), self.levels))
-        if self.trees:
+        if self.levels or featureless:
+            fitted.append((fit_levels(unit, spelled, self.pairs), self.levels or 1.0))
+        if self.trees and not featureless:
             fitted.append((fit_boosted(unit, spelled, self.rounds, rng), self.trees))
         if self.ridge and rows.numbers.shape[1]:
             fitted.append((fit_ridge(unit), self.ridge))

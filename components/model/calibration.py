@@ -14,7 +14,8 @@ _HELD_OUT = 5  # one row in so many
 _SLOPE_SPREAD = 0.2  # of the prior around 1, which a handful of sales hardly moves
 _BLOCKS = 64
 _HALF_LIVES = np.array([np.inf, 32, 16, 8, 4, 2, 1])  # in blocks
-_STEADY_FIRST = 2.0  # the prior log-odds of a steady rate over each kind of drift
+_STEADY_FIRST = 3.0  # the prior log-odds of a steady rate over each kind of drift
+_ANCHOR = 2.0  # sales at the window's own rate, which every recent rate starts from
 
 
 def log_odds(probability: Floats) -> Floats:
@@ -98,12 +99,12 @@ def recency(rows: Rows) -> Floats:
     )
     age = np.arange(_BLOCKS)[:, None] - np.arange(_BLOCKS)
     memory = np.where(age > 0, 0.5 ** (np.abs(age) / _HALF_LIVES[:, None, None]), 0)
-    foretold = (memory @ sales + 2) / (memory @ clicks + 2 / rows.rate)
+    foretold = (memory @ sales + _ANCHOR) / (memory @ clicks + _ANCHOR / rows.rate)
     # Heavily weighted sales make a block's rate noisier than its total says.
     noise = np.maximum((squares + 1) / (sales + 1), 1)
     likelihood = ((sales * np.log(foretold) + (clicks - sales) * np.log1p(-foretold)) / noise).sum(axis=1)
     likelihood[0] += _STEADY_FIRST
-    decay = 0.5 ** (age[-1] / _HALF_LIVES[:, None])
+    decay = 0.5 ** (age[-1] / _HALF_LIVES[:, None]) + _ANCHOR / rows.sales
     weights: Floats = np.exp(likelihood - likelihood.max()) / decay.sum(axis=1) @ decay
     return (weights / weights.max())[block]
 
