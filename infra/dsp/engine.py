@@ -12,6 +12,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Event
+from typing import Any
 
 from msgspec import structs
 
@@ -42,6 +43,7 @@ class _Source:
     pause: float = 0
     longest_page: int = 0
     answered: bool = False
+    begun: asyncio.Event = field(default_factory=asyncio.Event)
     problem: str = "no answer in time"
     next_totals: float = 0  # on the monotonic clock
     heard: float = field(default_factory=time.monotonic)
@@ -110,8 +112,8 @@ class Engine:
         """A refusal by the DSP is returned, so that what has arrived is still stored."""
         requesters = 1 if self.dsp.cursor else self.dsp.requesters  # each page names the next
         try:
-            sources = [source for source in self._sources.values() for _ in range(requesters)]
-            await self._within_grace([self._request(source, drain) for source in sources])
+            sources = self._sources.values()
+            await self._within_grace([self._request(source, k, drain) for source in sources for k in range(requesters)])
             if self._sources["redirects"].answered:
                 await self._replies.join()
                 await self._within_grace([self._last_sales()])
@@ -130,7 +132,8 @@ class Engine:
             await asyncio.sleep(_GRACE)
 
         tasks = [asyncio.create_task(request) for request in requests]
-        together, timer = asyncio.gather(*tasks), asyncio.create_task(overdue())
+        together: asyncio.Future[Any] = asyncio.gather(*tasks)
+        timer = asyncio.create_task(overdue())
         try:
             await asyncio.wait([together, timer], return_when=asyncio.FIRST_COMPLETED)
             if together.done():
@@ -140,21 +143,26 @@ class Engine:
                 task.cancel()
             await asyncio.gather(together, *tasks, return_exceptions=True)
 
-    async def _request(self, source: _Source, drain: bool) -> None:
+    async def _request(self, source: _Source, number: int, drain: bool) -> None:
         sleep, failures = self.dsp.stream(source.stream).sleep, 0
+        if number:  # the first reading of the totals must follow exactly one reply
+            await _wait(source.begun, 1)
         while not self._over.is_set():
+            if (held := self._not_before - time.monotonic()) > 0:
+                await _wait(self._over, held)
+                continue
             try:
                 reply, behind = await self._fetch(source, failures + 1)
             except Fault as fault:
                 failures += 1
                 self._note_fault(source, fault, failures)
-                await self._rest(min(0.05 * 2 ** min(failures, 10), _LONGEST_BACK_OFF) * random.uniform(0.5, 1))
+                pause = min(0.05 * 2 ** min(failures, 10), _LONGEST_BACK_OFF) * random.uniform(0.5, 1)
             else:
                 failures = 0
                 if drain and not reply.events:
                     return
-                await self._rest(0 if behind else source.pause if sleep is None else sleep)
-            await self._rest(self._not_before - time.monotonic())
+                pause = 0 if behind else source.pause if sleep is None else sleep
+            await _wait(self._over, pause)
 
     async def _last_sales(self) -> None:
         """One more look, so that the sales are complete up to the last click."""
@@ -177,19 +185,15 @@ class Engine:
         fetch = Fetch(source.stream, silence, reply.cursor, -math.inf if behind or source.stream != "sales" else clock)
         source.cursor, taken = reply.cursor or source.cursor, asyncio.Event()
         try:
-            if not behind and now >= source.next_totals:
+            if not behind and now >= max(source.next_totals, self._not_before):
                 source.next_totals = math.inf  # one reading at a time, so that they are stored in order
                 fetch.totals = await self.client.totals(source.stream)
                 source.next_totals = time.monotonic() + _TOTALS_EVERY
         finally:
             self._replies.put_nowait((fetch, reply, taken))  # what has arrived is stored, even if the time is up
+        source.begun.set()
         await taken.wait()
         return reply, behind
-
-    async def _rest(self, pause: float) -> None:
-        if pause > 0:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._over.wait(), pause)
 
     def _note_fault(self, source: _Source, fault: Fault, attempt: int) -> None:
         now = time.monotonic()
@@ -251,3 +255,9 @@ class Engine:
             for recorder in self._recorders.values():
                 recorder.close()
             self.store.note("stop", **structs.asdict(self.collected), error=failure and str(failure))
+
+
+async def _wait(event: asyncio.Event, longest: float) -> None:
+    if longest > 0:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(event.wait(), longest)

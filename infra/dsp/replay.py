@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 
 from cvrflow.components.arrays import Floats, Indices
 from cvrflow.components.data.building import click_times
-from cvrflow.components.data.columns import coded, mapped
-from cvrflow.components.data.kinds import is_placeholder
+from cvrflow.components.data.columns import coded
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.schema import ALL_TRAFFIC
-from cvrflow.components.data.times import parse_times
 from cvrflow.components.data.values import levels
 from cvrflow.components.errors import InputError
 from cvrflow.infra.dsp.settings import Stream
@@ -24,6 +22,7 @@ from cvrflow.infra.dsp.timeline import Block, as_json, iso_times
 from cvrflow.infra.dsp.world import Scenario
 from cvrflow.infra.files.read import located
 from cvrflow.infra.files.source import open_log
+from cvrflow.infra.mongo.exports import sale_times
 from cvrflow.infra.settings import Settings
 
 
@@ -57,14 +56,9 @@ class Replay:
         with located(table, settings.reading):
             label = parse_labels(table[schema.target], schema.target, schema.positive)
             time = click_times(table, schema, schema.reading) + (0 if schema.time else scenario.start)
-            sale_time = time.copy()
-            if schema.sale_time:
-                timed = label & ~mapped(table[schema.sale_time], is_placeholder, bool)
-                sale_time[timed] = parse_times(
-                    table[schema.sale_time].filter(timed), schema.reading, schema.time_format
-                )
+            sale_time = np.fmax(time, sale_times(table, schema, label))
         self.name = f"log{crc32(time.tobytes()):08x}"
-        self.start, self.end = float(time.min()), float(max(time.max(), sale_time.max()))
+        self.start = float(time.min())
         self.clicks_per_second = len(time) / max(float(time.max()) - self.start, 1)
 
         numbered = pa.array(np.char.add(f"{self.name}-", np.arange(len(table)).astype(str)))

@@ -134,7 +134,7 @@ class Sifter:
             if not is_readable:
                 name = self.names.sale_time if 0 <= click_time <= latest else self.names.click_time
                 sifted.refused.append(
-                    (_as_text(event), f"its {name} is not a time, is ambiguous, or is over a year ahead")
+                    (_as_text(event), f"its {name} is not a time, needs `date_order`, or is over a year ahead")
                 )
                 continue
             self._recent.add(key)
@@ -156,13 +156,13 @@ class Sifter:
 
     def _parse(self, texts: list[str]) -> Floats:
         """NaN for each text that is not a time."""
+        column = pa.array(texts, pa.string())
         try:
-            return parse_times(pa.array(texts, pa.string()), self.reading, strict=False)
-        except InputError:  # some date is ambiguous, and halving finds which
-            if len(set(texts)) == 1:
-                return np.full(len(texts), np.nan)
-            half = len(texts) // 2
-            return np.concatenate([self._parse(texts[:half]), self._parse(texts[half:])])
+            return parse_times(column, self.reading, strict=False)
+        except InputError:  # some dates are ambiguous, and must not take the others with them
+            one = parse_times(column, Reading(date_order="day-first"), strict=False)
+            other = parse_times(column, Reading(date_order="month-first"), strict=False)
+            return np.where(one == other, one, np.nan)
 
 
 def _as_level(value: Any) -> str:

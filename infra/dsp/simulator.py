@@ -52,7 +52,7 @@ class Simulator:
         self.clock, self.fault_every = clock, fault_every
         self.injected: Counter[str] = Counter()
         self._feeds = {stream: Feed(timeline, stream) for stream in STREAMS}
-        self._requests: Counter[str] = Counter()
+        self.requests: Counter[str] = Counter()
 
     @contextmanager
     def serving(self, port: int = 0) -> Iterator[str]:
@@ -131,8 +131,8 @@ class Simulator:
         return handle
 
     def _next_fault(self, stream: Stream) -> str | None:
-        self._requests[stream] += 1
-        turn, rest = divmod(self._requests[stream], self.fault_every)
+        self.requests[stream] += 1
+        turn, rest = divmod(self.requests[stream], self.fault_every)
         faults = [fault for fault in PASSING_FAULTS if fault in self.faults]
         if rest or not faults:
             return None

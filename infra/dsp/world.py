@@ -27,9 +27,9 @@ LEVELS = {
     "account": 9,
     "manager": 22,
 }
-_EFFECTS = {"country": 0.6, "browser": 0.4, "operator": 0.35, "vertical": 0.3, "special": 0.25, "account": 0.45}
+_EFFECTS = {"country": 0.8, "browser": 0.5, "operator": 0.4, "vertical": 0.4, "special": 0.3, "account": 0.6}
 _INTERACTIONS = {("region", "vertical"): 0.55, ("browser", "account"): 0.35}
-_CAMPAIGN_EFFECT = 0.6
+_CAMPAIGN_EFFECT = 0.8
 _LONGEST_DELAY = 10  # in mean delays
 
 
@@ -208,7 +208,8 @@ def _names(attribute: str) -> NDArray[np.object_]:
 
 
 def _chance(margin: Floats) -> Floats:
-    return 1 / (1 + np.exp(-margin))
+    chance: Floats = 1 / (1 + np.exp(-margin))
+    return chance
 
 
 def _joined(parts: list[_Clicks]) -> _Clicks:

@@ -50,8 +50,9 @@ class Description(Struct, frozen=True, kw_only=True):
     traffic: str | None = None
     sale_time: str | None = None
     id: str | None = None
-    key: tuple[str, ...] = ()  # without an id, the columns that tell rows apart
+    key: tuple[str, ...] = ()  # the attributes that no sale changes; without an id, they tell rows apart
     outcomes: tuple[str, ...] = ()  # other columns that change with a sale
+    indexes: tuple[str, ...] = ()  # row numbers, which are not stored
 
     # How the first file was read. These hold until the settings say otherwise.
     columns: tuple[str, ...] = ()

@@ -17,6 +17,7 @@ def content_ids(columns: Sequence[pa.ChunkedArray], time: Floats) -> pa.Array:
     """Stored data depends on these staying as they are. The time comes first, which keeps the index compact.
 
     >>> content_ids([pa.chunked_array([["7", "007", "7.0"]])], np.full(3, 60.0)).to_pylist()
+    ['60-478641d01a5f065e8067-0', '60-a3246444beb6fb2ecb1e-0', '60-478641d01a5f065e8067-1']
     """
     micros = np.round(time * 1e6).astype(np.int64)
     digests = np.empty(len(time), "S20")

@@ -4,48 +4,28 @@ import shlex
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from hashlib import file_digest
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from msgspec import structs
 
-from cvrflow.components.arrays import Bools, Floats, Indices
-from cvrflow.components.data.building import build_snapshot, click_times
-from cvrflow.components.data.columns import CellError, coded, filled, mapped
-from cvrflow.components.data.kinds import is_placeholder
-from cvrflow.components.data.labels import parse_labels
-from cvrflow.components.data.names import find_column, is_unnamed, listed
-from cvrflow.components.data.roles import EMPTY, infer_schema, resolve_roles
-from cvrflow.components.data.schema import Schema
-from cvrflow.components.data.times import parse_times
-from cvrflow.components.data.values import levels, texts
+from cvrflow.components.arrays import Indices
+from cvrflow.components.data.building import build_snapshot
+from cvrflow.components.data.names import find_column
+from cvrflow.components.data.values import texts
 from cvrflow.components.errors import InputError
 from cvrflow.infra.dsp.recording import Collected
 from cvrflow.infra.dsp.settings import Stream
-from cvrflow.infra.files.read import located, log_files, origin_of, read_batches, read_log
-from cvrflow.infra.files.source import dataset_name, open_log
-from cvrflow.infra.mongo.documents import Description, Document, Period, stored_name
-from cvrflow.infra.mongo.identity import content_ids
+from cvrflow.infra.files.read import located, log_files, read_batches, read_log
+from cvrflow.infra.files.source import dataset_name
+from cvrflow.infra.mongo.documents import Document, Period, stored_name
+from cvrflow.infra.mongo.exports import Export, describe_dataset, read_export, settle_roles
 from cvrflow.infra.mongo.store import EventStore, connected, stored_datasets
 from cvrflow.infra.progress import bar, log
 from cvrflow.infra.settings import Settings
 
 _BATCH = 10_000
-
-
-@dataclass(frozen=True, eq=False)
-class _Export:
-    """One file, checked in full before any of it is stored."""
-
-    attributes: dict[str, pa.ChunkedArray]  # by the dataset's names
-    outcomes: dict[str, pa.ChunkedArray]  # stored with the sale only
-    ids: pa.Array
-    time: Floats
-    label: Bools
-    sale_time: Floats
 
 
 def dataset_for(uri: str, settings: Settings) -> str:
@@ -102,15 +82,16 @@ def _import(
         log.warning("%s has no rows.", path)
         return
     with located(table, settings.reading):
-        table, schema = _settled(table, path, partition, store.description(), settings)
+        table, schema = settle_roles(table, path, partition, store.description(), settings)
         build_snapshot(table, schema, schema.reading)  # one cell that it refuses would block every later snapshot
-        proposal = _describe(store.dataset, table, schema, settings)
+        proposal = describe_dataset(store.dataset, table, schema, settings)
         description = store.description() or proposal
-        export = _export(table, schema, description, path)
+        export = read_export(table, schema, description, path)
         if (settled := store.prepare(proposal)) != description:  # another import made the dataset just now
-            export = _export(table, schema, settled, path)
+            export = read_export(table, schema, settled, path)
     if settled.id and settled.time:
         _check_ids(store, export, path, settled.id)
+    store.add_outcomes(list(export.outcomes))
 
     before, order, opened = structs.replace(counts), np.argsort(export.time, kind="stable"), store.stamp()
     with bar(f"Importing {path.name}", len(order)) as update:
@@ -133,95 +114,7 @@ def _import(
     store.note("import", path=str(path), rows=len(order), **added_now)
 
 
-def _settled(
-    table: pa.Table, path: Path, partition: dict[str, str], known: Description | None, settings: Settings
-) -> tuple[pa.Table, Schema]:
-    """A later file is read as the dataset's first one was."""
-    for note in origin_of(table).notes:
-        log.info("%s", note)
-    for name, value in partition.items():
-        table = table if name in table.column_names else table.append_column(name, pa.repeat(value, len(table)))
-    if known:
-        names = table.column_names
-        roles = {role: getattr(known, role) for role in ("target", "time", "traffic", "sale_time", "id")}
-        pinned = {role: name for role, name in roles.items() if name and find_column(names, name)}
-        pinned |= {name: getattr(known, name) for name in ("decimal", "date_order", "positive")}
-        pinned["ignore"] = tuple(name for name in known.ignore if find_column(names, name))
-        settings = structs.replace(settings, **{name: v for name, v in pinned.items() if not getattr(settings, name)})
-    if settings.sales:
-        joined = open_log([path], settings)
-        return joined.table, joined.schema
-    return table, infer_schema(table, settings.roles, settings.reading)
-
-
-def _outcomes(schema: Schema) -> list[str]:
-    return [name for name, why in schema.excluded.items() if "label away" in why and name != schema.sale_time]
-
-
-def _attributes(table: pa.Table, schema: Schema) -> list[str]:
-    roles = {schema.target, schema.time, schema.sale_time, schema.id, *_outcomes(schema)}
-    indexes = {name for name, why in schema.excluded.items() if is_unnamed(name) or "an index" in why}
-    return [name for name in table.column_names if name not in roles | indexes]
-
-
-def _describe(dataset: str, table: pa.Table, schema: Schema, settings: Settings) -> Description:
-    given, attributes = resolve_roles(table.column_names, settings.roles), _attributes(table, schema)
-    key = [name for name in attributes if name not in given.ignore and schema.excluded.get(name) != EMPTY]
-    if not parse_labels(table[schema.target], schema.target, schema.positive).any():
-        # Until there is a sale, a revenue of 0 cannot be told from an attribute.
-        key = [name for name in key if name == schema.traffic or len(coded(table[name])[0]) > 1]
-    return Description(
-        name=dataset,
-        target=schema.target,
-        time=schema.time,
-        traffic=schema.traffic,
-        sale_time=schema.sale_time,
-        id=schema.id,
-        key=() if schema.id else tuple(sorted(key)),
-        outcomes=tuple(_outcomes(schema)),
-        columns=tuple(attributes),
-        features=given.features,
-        ignore=given.ignore,
-        numeric=given.numeric,
-        decimal=settings.decimal or (schema.decimal if schema.numbers else None),
-        date_order=schema.date_order,
-        time_format=schema.time_format,
-        positive=schema.positive,
-    )
-
-
-def _export(table: pa.Table, schema: Schema, known: Description, path: Path) -> _Export:
-    columns = {}
-    for name in _attributes(table, schema) + _outcomes(schema):
-        own = known.traffic if name == schema.traffic else None
-        columns[own or find_column(known.columns + known.outcomes, name) or name] = table[name]
-    lacking = [
-        name for role in ("time", "traffic", "id") if (name := getattr(known, role)) and not getattr(schema, role)
-    ]
-    if lacking := lacking + [name for name in known.key if name not in columns]:
-        raise InputError(
-            f'{path} lacks {listed(lacking)}, by which dataset "{known.name}" knows its rows. '
-            "Export it with the same columns, or name another dataset with --dataset."
-        )
-    label = parse_labels(table[schema.target], schema.target, schema.positive)
-    click_time = click_times(table, schema, schema.reading) if known.time else np.zeros(len(table))
-    sale_time = np.full(len(table), np.nan)
-    if schema.sale_time:
-        timed = label & ~mapped(table[schema.sale_time], is_placeholder, bool)
-        sale_time[timed] = parse_times(table[schema.sale_time].filter(timed), schema.reading, schema.time_format)
-    if known.id:
-        if not (present := filled(table[schema.id])).all():
-            raise CellError(int(np.argmin(present)), f'column "{schema.id}" is empty, but every click needs its id.')
-        ids = levels(table[schema.id])
-    else:
-        ids = content_ids([columns[name] for name in known.key], click_time)
-    # A few rows may seem to give the label away by chance, so an attribute of the first file stays one.
-    leaks = {name for name in columns if name in (*known.outcomes, *_outcomes(schema)) and name not in known.columns}
-    attributes = {name: column for name, column in columns.items() if name not in leaks}
-    return _Export(attributes, {name: columns[name] for name in sorted(leaks)}, ids, click_time, label, sale_time)
-
-
-def _check_ids(store: EventStore, export: _Export, path: Path, column: str) -> None:
+def _check_ids(store: EventStore, export: Export, path: Path, column: str) -> None:
     """Exports that each number their rows from 1 would otherwise pass for repeats."""
     rows = np.unique(np.linspace(0, len(export.time) - 1, 1000).astype(np.int64))
     times = dict(zip(export.ids.take(rows).to_pylist(), export.time[rows].tolist(), strict=True))
@@ -234,7 +127,7 @@ def _check_ids(store: EventStore, export: _Export, path: Path, column: str) -> N
         )
 
 
-def _documents(export: _Export, rows: Indices, stream: Stream) -> Iterator[list[Document]]:
+def _documents(export: Export, rows: Indices, stream: Stream) -> Iterator[list[Document]]:
     columns = export.attributes | (export.outcomes if stream == "sales" else {})
     names = [stored_name(name) for name in columns]
     whole = [texts(column.combine_chunks()).fill_null("") for column in columns.values()]

@@ -6,7 +6,7 @@ is, whatever other writers and the retention have done meanwhile.
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from operator import itemgetter
@@ -77,7 +77,7 @@ def _copy(path: Path, since: float, until: float) -> pa.Table:
 def _fetch(events: Collection[Document], query: dict[str, Any]) -> Iterator[pa.Table]:
     """MongoDB reads the next batch while this one is converted."""
     with events.find_raw_batches(query, batch_size=_BATCH) as cursor, ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, cursor, b"")
+        coming: Future[Any] = reader.submit(next, cursor, b"")
         while raw := coming.result():
             coming = reader.submit(next, cursor, b"")
             yield _table(bson.decode_all(raw))

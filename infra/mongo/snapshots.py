@@ -1,56 +1,34 @@
 """From stored events to a snapshot: one row for each click that has a redirect, or a sale in a covered period."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec import structs
 
-from cvrflow.components.arrays import Bools, Floats, Indices
+from cvrflow.components.arrays import Floats
 from cvrflow.components.data.building import build_snapshot
-from cvrflow.components.data.columns import coded
 from cvrflow.components.data.names import find_column, listed
 from cvrflow.components.data.reading import Reading
 from cvrflow.components.data.roles import infer_schema
-from cvrflow.components.data.schema import ALL_TRAFFIC, Roles
+from cvrflow.components.data.schema import Roles
 from cvrflow.components.data.snapshot import Snapshot
 from cvrflow.components.data.times import parse_times
 from cvrflow.components.data.values import level, texts
 from cvrflow.components.durations import seconds, spell
 from cvrflow.components.errors import InputError, ValidationError
 from cvrflow.infra.files.source import with_contexts
-from cvrflow.infra.mongo.documents import Description, Period, stored_name
-from cvrflow.infra.mongo.mirror import FIELD, mirrored
-from cvrflow.infra.mongo.sampling import covered, row_weights, stands_for
+from cvrflow.infra.mongo.documents import Description
+from cvrflow.infra.mongo.events import Choice, Events, choose_rows, missed_sales, read_events, weigh_rows
+from cvrflow.infra.mongo.mirror import FIELD
 from cvrflow.infra.mongo.store import EventStore, connected, stored_datasets
 from cvrflow.infra.settings import DEMO_DATASET, Settings
 
 Moment = float | str | datetime | None
 _HOW_TO_FILL = "Add events with `cvrflow collect --url URL` or `cvrflow import FILE`"
-
-
-@dataclass(frozen=True, eq=False)
-class _Events:
-    redirects: pa.Table
-    sales: pa.Table
-    periods: list[Period]
-    rated: list[Period]  # those whose events are all in the tables
-    expiring: bool
-
-
-@dataclass(frozen=True, eq=False)
-class _Choice:
-    """Which events become rows: first the redirects, then the sales without one."""
-
-    redirects: Bools
-    sales: Bools
-    sale_of: Indices  # for each redirect, its sale or -1
-    lone: Indices  # the chosen sales without a redirect
-    uncovered: int
 
 
 def stored_dataset(uri: str, settings: Settings) -> str:
@@ -88,50 +66,15 @@ def snapshot_from_store(
             raise InputError(f'Dataset "{dataset}" has no times, so it takes no time range.')
         if since is None and settings.store.history and description.time:
             first = store.retrying(lambda: store.newest_click(last)) - seconds(settings.store.history)
-        events = store.retrying(lambda: _read(store, description, settings, first, last))
-    choice = _choose(events, first, last)
+        events = store.retrying(lambda: read_events(store, description, settings, first, last))
+    choice = choose_rows(events, first, last)
     if not choice.redirects.any():
         within = " in that time range" if len(events.redirects) or math.isfinite(first) or math.isfinite(last) else ""
         raise ValidationError(f'Dataset "{dataset}" has no redirects{within}. {_HOW_TO_FILL}.')
     return _build(events, choice, description, settings)
 
 
-def _read(store: EventStore, description: Description, settings: Settings, since: float, until: float) -> _Events:
-    periods = store.periods()  # first, so that the events read next are all that these periods speak of
-    expired = store.expired_before()
-    overlapping = (p for p in periods if p.stream == "sales" or (p.start <= until and p.end >= since))
-    rated = [period for period in overlapping if period.opened >= expired]
-    for period in rated:
-        if period.stream == "redirects" and period.first:
-            since, until = min(since, period.start), max(until, period.end)
-    folder = settings.state.dataset(description.name, "mirror")
-    for path in folder.glob("[!.]*.parquet"):
-        if not path.name.startswith(description.identity):
-            path.unlink(missing_ok=True)
-    redirects = mirrored(store.database.redirects, folder / f"{description.identity}-redirects.parquet", since, until)
-    sales = mirrored(store.database.sales, folder / f"{description.identity}-sales.parquet")
-    return _Events(redirects, sales, periods, rated, expired > 0)
-
-
-def _choose(events: _Events, since: float, until: float) -> _Choice:
-    click_time, sale_click_time = events.redirects["time"].to_numpy(), events.sales["time"].to_numpy()
-    redirects = (click_time >= since) & (click_time < until)
-    sale_of = pc.index_in(events.redirects["_id"], value_set=events.sales["_id"].combine_chunks())
-    sale_of = sale_of.fill_null(-1).to_numpy().astype(np.int64)
-    sales, matched = np.zeros((2, len(events.sales)), bool)
-    matched[sale_of[sale_of >= 0]] = True
-    sales[sale_of[redirects & (sale_of >= 0)]] = True
-    lone = ~matched & (sale_click_time >= since) & (sale_click_time < until)
-    periods = [period for period in events.periods if period.stream == "redirects"]
-    inside = covered(sale_click_time, periods)
-    if events.expiring:  # a sale arrives later than the redirects around its click, and so outlives them
-        inside &= sale_click_time >= click_time.min(initial=math.inf)
-    return _Choice(
-        redirects, sales | (lone & inside), sale_of, np.flatnonzero(lone & inside), int((lone & ~inside).sum())
-    )
-
-
-def _build(events: _Events, choice: _Choice, description: Description, settings: Settings) -> Snapshot:
+def _build(events: Events, choice: Choice, description: Description, settings: Settings) -> Snapshot:
     table, roles = _table(events, choice, description, settings)
     reading = Reading(decimal=settings.decimal or description.decimal)
     schema = infer_schema(table, roles, reading)
@@ -144,7 +87,7 @@ def _build(events: _Events, choice: _Choice, description: Description, settings:
     table, schema, contexts = with_contexts(table, schema, settings)
     if not schema.features:
         raise InputError("The stored events have no attribute to learn from. Name the ones to use with --features.")
-    weight, unknown = _weights(events, choice, description)
+    weight, unknown = weigh_rows(events, choice, description)
     ends = [period.end for period in events.periods if period.stream == "sales" and math.isfinite(period.end)]
     observed_until = max(ends) if ends and description.time else None
     snapshot = build_snapshot(
@@ -164,15 +107,21 @@ def _build(events: _Events, choice: _Choice, description: Description, settings:
         notes.append(f"Rows are weighted by the DSP's totals, which gives a rate of {rates}.")
     if weight is not None and unknown:
         notes.append(f"The DSP's totals give no sampling rates for {listed(unknown)}.")
+    if (missed := missed_sales(events)) > 0.05 * snapshot.sales:
+        notes.append(
+            f"{missed:,} sales happened while nothing was collected and were never fetched. The late sales among them "
+            "are missing, so the rate may be too low. Collect without breaks, or give --true-rate."
+        )
     if (lag := max(rows.time[-1] for rows in snapshot.traffic.values()) - snapshot.observed_until) > 3600:
         notes.append(f"Sales were last collected {spell(lag)} before the newest click.")
     return replace(snapshot, notes=tuple(notes), rates_known=snapshot.rates_known and not unknown)
 
 
-def _table(events: _Events, choice: _Choice, description: Description, settings: Settings) -> tuple[pa.Table, Roles]:
+def _table(events: Events, choice: Choice, description: Description, settings: Settings) -> tuple[pa.Table, Roles]:
     redirects = events.redirects if choice.redirects.all() else events.redirects.filter(choice.redirects)
     # What only sales carry, such as a payout, would give the label away.
     names = [name for name in redirects.column_names if name.startswith(FIELD) and _is_used(redirects[name])]
+    names = [name for name in names if unquote(name.removeprefix(FIELD)) not in description.outcomes]
     shared = [name for name in ("_id", "time", *names) if name in events.sales.column_names]
     parts = redirects.select(["_id", "time", *names]), events.sales.select(shared).take(choice.lone)
     rows = pa.concat_tables(parts, promote_options="default")
@@ -207,7 +156,9 @@ def _given_roles(attributes: list[str], description: Description, settings: Sett
                 f'Dataset "{description.name}" was stored with "{wanted}" as an attribute, so it cannot be the {role}. '
                 f"Drop --{role.replace('_', '-')}, or import into another dataset."
             )
-    ignore = tuple(name for name in settings.ignore if not find_column(description.outcomes, name))
+    ignore = tuple(
+        name for name in settings.ignore if not find_column(description.outcomes + description.indexes, name)
+    )
     ignore = ignore or tuple(name for name in description.ignore if name in attributes)
     traffic = settings.traffic or description.traffic
     return Roles(
@@ -216,46 +167,6 @@ def _given_roles(attributes: list[str], description: Description, settings: Sett
         ignore=ignore,
         numeric=settings.numeric or description.numeric,
     )
-
-
-def _weights(events: _Events, choice: _Choice, description: Description) -> tuple[Floats | None, list[str]]:
-    """The rows' weights, if the totals give any, and the traffic types for which they give none."""
-    if not any(period.last for period in events.rated):
-        return None, []
-    click_weight, sale_weight = np.ones(len(events.redirects)), np.ones(len(events.sales))
-    click_types, sale_types = _by_traffic(events.redirects, description), _by_traffic(events.sales, description)
-    click_types = {name: rows for name, rows in click_types.items() if choice.redirects[rows].any()}
-    unknown = []
-    for traffic, clicks in click_types.items():
-        sales = sale_types.get(traffic, np.empty(0, np.int64))
-        per_click, per_sale = (
-            stands_for(_received(table)[rows], traffic, [p for p in events.rated if p.stream == stream])
-            for stream, table, rows in (("redirects", events.redirects, clicks), ("sales", events.sales, sales))
-        )
-        if per_click is None or per_sale is None:
-            unknown.append(traffic)
-            continue
-        per_click, clicks = per_click[choice.redirects[clicks]], clicks[choice.redirects[clicks]]
-        per_sale, sales = per_sale[choice.sales[sales]], sales[choice.sales[sales]]
-        click_weight[clicks], sale_weight[sales] = row_weights(per_click, per_sale, choice.sale_of[clicks] < 0)
-    if len(unknown) == len(click_types):
-        return None, unknown
-    sold = choice.sale_of >= 0
-    click_weight[sold] = sale_weight[choice.sale_of[sold]]
-    return np.concatenate([click_weight[choice.redirects], sale_weight[choice.lone]]), unknown
-
-
-def _by_traffic(events: pa.Table, description: Description) -> dict[str, Indices]:
-    column = FIELD + stored_name(description.traffic or "")
-    if not description.traffic or column not in events.column_names:
-        return {ALL_TRAFFIC: np.arange(len(events))}
-    names, codes = coded(events[column])
-    return {name: np.flatnonzero(codes == code) for code, name in enumerate(names.to_pylist())}
-
-
-def _received(events: pa.Table) -> Indices:
-    stamps: Indices = events["received"].cast(pa.int64()).to_numpy()
-    return stamps
 
 
 def _is_used(column: pa.ChunkedArray) -> bool:

@@ -51,7 +51,7 @@ def database_name(prefix: str, dataset: str) -> str:
     """MongoDB's names are short, and may not differ by letter case alone.
 
     >>> database_name("cvrflow", "shop"), database_name("cvrflow", "Shop/2")
-    ('cvrflow_shop', 'cvrflow_shop-2_6d5ee9e5')
+    ('cvrflow_shop', 'cvrflow_shop-2_ec3f8d5d')
     """
     if re.fullmatch(r"[a-z0-9-]{1,36}", dataset):
         return f"{prefix}_{dataset}"
@@ -93,6 +93,10 @@ class EventStore:
             )
         self.retrying(self._index)
         return description
+
+    def add_outcomes(self, columns: list[str]) -> None:
+        """Keep these columns out of snapshots, also where they were stored before they gave a label away."""
+        self.retrying(lambda: self._durable.dataset.update_one({}, {"$addToSet": {"outcomes": {"$each": columns}}}))
 
     def stamp(self) -> int:
         """Milliseconds since 1970, rising with every call, to tell batches apart and keep their order."""
