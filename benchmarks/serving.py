@@ -148,9 +148,9 @@ def http(learner: str) -> dict[str, Any]:
     merged = ([[(own | other)[name] for name in features] for other in candidates] for own in clicks()[:20])
     batches = [{"dataframe_split": {"columns": features, "data": data}} for data in merged]
     command = "models", "serve", "-m", f"models:/{learner}.BEST@champion", "--env-manager", "local"
-    quiet = {"MLFLOW_TRACKING_URI": tracking_uri(load_settings()), "UVICORN_ACCESS_LOG": "false"}
+    store = {"MLFLOW_TRACKING_URI": tracking_uri(load_settings())}
     started = perf_counter()
-    with mlflow_process(*command, env=quiet) as (peer, _):
+    with mlflow_process(*command, env=store) as (peer, _):
         start = perf_counter() - started
         return {
             "score": {"own": score, "peer": requests_to(peer, "/invocations", singles)},

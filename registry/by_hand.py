@@ -76,6 +76,7 @@ def _chosen(registry: Registry, traffic: str | None) -> Entry:
     dataset = registry.only_dataset(registry.settings.dataset)
     entries = registry.entries(dataset)
     matches = [entry for entry in entries if traffic in (None, entry.traffic.name, entry.name)]
+    matches = [entry for entry in matches if entry.aliases] or matches
     if len(matches) != 1:
         problem = "has several traffic types" if traffic is None else f'has no traffic type "{traffic}"'
         names = ", ".join(entry.traffic.name for entry in entries)

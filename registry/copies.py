@@ -4,7 +4,9 @@ They let scoring go without MLflow's artifact store: when it is slow or down, or
 """
 
 import shutil
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +19,18 @@ from cvrflow.registry.entries import Version
 _RECENT = 4
 
 
+@contextmanager
+def scratch_folder(home: Home) -> Iterator[Path]:
+    """On the copies' file system. Those that killed commands left behind go after a day."""
+    parent = home.folder("models", ".scratch")
+    for left in parent.iterdir():
+        with suppress(FileNotFoundError):
+            if time.time() - left.stat().st_mtime > 86_400:
+                shutil.rmtree(left)
+    with TemporaryDirectory(dir=parent) as scratch:
+        yield Path(scratch)
+
+
 def local_copy(home: Home, version: Version, fetch: Callable[[Path], Path]) -> Path:
     """The folder with this version's saved model, checked against its digest.
 
@@ -25,8 +39,8 @@ def local_copy(home: Home, version: Version, fetch: Callable[[Path], Path]) -> P
     folder = _folder(home, version.name) / safe_name(version.digest)
     if state_digest(folder) == version.digest:
         return folder
-    with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
-        fetched = fetch(Path(scratch))
+    with scratch_folder(home) as scratch:
+        fetched = fetch(scratch)
         if state_digest(fetched) != version.digest:
             raise ServiceError(
                 f"The files of {version} are damaged or missing in MLflow. "
@@ -41,7 +55,7 @@ def local_copy(home: Home, version: Version, fetch: Callable[[Path], Path]) -> P
 
 def forget_old_copies(home: Home, name: str, keep: Collection[str]) -> None:
     with home.lock("model-copies"):
-        copies = sorted(_folder(home, name).glob("[!.]*"), key=lambda folder: folder.stat().st_mtime)
+        copies = sorted(_folder(home, name).iterdir(), key=lambda folder: folder.stat().st_mtime)
         for folder in copies[:-_RECENT]:
             if folder.name not in keep:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -29,17 +29,14 @@ def upload(
     name = model_name(card.dataset, card.traffic)
     # An MLflow server registers only files that belong to a run.
     run = client.create_run(experiment_named(client, settings, _EXPERIMENT), run_name=name).info
-    status = "FAILED"
-    try:
-        with TemporaryDirectory(dir=saved.parent) as scratch:
-            package = Path(scratch) / "model"
-            _write(package, saved, scorer)
-            (package / "card.md").write_text(description, encoding="utf-8")
-            (package / "card.json").write_bytes(msgspec.json.format(msgspec.json.encode(card)))
-            client.log_artifacts(run.run_id, str(package), "model")
-        status = "FINISHED"
-    finally:
-        client.set_terminated(run.run_id, status)
+    client.set_terminated(run.run_id, "FAILED")  # which is true if this process is killed
+    with TemporaryDirectory(dir=saved.parent) as scratch:
+        package = Path(scratch) / "model"
+        _write(package, saved, scorer)
+        (package / "card.md").write_text(description, encoding="utf-8")
+        (package / "card.json").write_bytes(msgspec.json.format(msgspec.json.encode(card)))
+        client.log_artifacts(run.run_id, str(package), "model")
+    client.set_terminated(run.run_id, "FINISHED")
     tags = {
         FORMAT_TAG: FORMAT,
         DIGEST_TAG: state_digest(saved),

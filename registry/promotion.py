@@ -1,8 +1,5 @@
 """How a trained model gets into the registry, and when it becomes the champion."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 from msgspec import Struct
 
 from cvrflow.components.errors import InputError
@@ -12,6 +9,7 @@ from cvrflow.components.scoring.readiness import readiness
 from cvrflow.infra.settings import Settings
 from cvrflow.infra.store.models import load_state, save_state
 from cvrflow.registry.champions import Registry
+from cvrflow.registry.copies import scratch_folder
 from cvrflow.registry.entries import CHAMPION, Entry, model_name
 from cvrflow.registry.packaging import SAVED
 
@@ -26,8 +24,8 @@ class Publication(Struct, frozen=True):
 def publish_model(settings: Settings, model: Model, card: ModelCard, expected: int | None) -> Publication:
     """Register a model and make it the champion. `expected` is the champion that the gate compared it with."""
     registry, name = Registry(settings), model_name(card.dataset, card.traffic)
-    with TemporaryDirectory(dir=settings.state.folder("models"), prefix=".") as scratch:
-        saved = Path(scratch) / SAVED
+    with scratch_folder(settings.state) as scratch:
+        saved = scratch / SAVED
         save_state(model, saved)
         try:
             ready = readiness(load_state(saved, settings.trusted), model)

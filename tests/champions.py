@@ -113,7 +113,8 @@ def mlflow_process(*arguments, env=None):
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "mlflow", *arguments, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    server = Server(subprocess.Popen(command, env=os.environ | path | (env or {}), start_new_session=True), port)
+    variables = os.environ | path | (env or {})
+    server = Server(subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, start_new_session=True), port)
 
     def answers():
         assert server.process.poll() is None

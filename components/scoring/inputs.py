@@ -1,7 +1,7 @@
 """Finding a model's columns in what a caller sent."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -10,7 +10,7 @@ from cvrflow.components.data.names import called, find_column, listed
 from cvrflow.components.errors import InputError
 
 Record = Mapping[str, Any]
-Table = pa.Table | pa.RecordBatch
+Table: TypeAlias = pa.Table | pa.RecordBatch
 
 
 class ColumnError(InputError):
@@ -24,6 +24,11 @@ def column_of(table: Table, column: str) -> Column:
     if table.column_names.count(name) > 1:
         raise ColumnError(f'The column "{name}" occurs more than once. Rename or remove all but one.')
     return table.column(name)
+
+
+def compact(column: Column) -> Column:
+    """Text as a dictionary, so that each distinct value is normalised and looked up once."""
+    return column.dictionary_encode() if pa.types.is_string(column.type) else column
 
 
 def values_of(records: Sequence[Record], column: str, shared: Record, required: bool = True) -> list[Any]:

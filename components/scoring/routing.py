@@ -15,7 +15,7 @@ from cvrflow.components.errors import InputError
 from cvrflow.components.model.model import Constant, Model
 from cvrflow.components.model.recipe import Recipe
 from cvrflow.components.model.vocabulary import Vocabulary
-from cvrflow.components.scoring.inputs import Record, Table, column_of, values_of
+from cvrflow.components.scoring.inputs import Record, Table, column_of, compact, values_of
 from cvrflow.components.scoring.scorer import ModelScorer
 
 BASE_RATE = 0  # the version of a traffic type that has no champion
@@ -79,7 +79,7 @@ class Router:
         if not self.column:
             return self._only.scorer.table(table), np.full(table.num_rows, self._only.version)
         probability, version = np.empty(table.num_rows), np.empty(table.num_rows, np.int64)
-        names, traffic = coded(column_of(table, self.column))
+        names, traffic = coded(compact(column_of(table, self.column)))
         used = table.select(self.offered(table.column_names))
         for code, name in enumerate(names.to_pylist()):
             rows = np.flatnonzero(traffic == code)

@@ -18,7 +18,7 @@ from cvrflow.components.data.times import parse_times
 from cvrflow.components.data.values import level, number
 from cvrflow.components.errors import InputError
 from cvrflow.components.model.model import Model
-from cvrflow.components.scoring.inputs import Record, Table, column_of, values_of
+from cvrflow.components.scoring.inputs import Record, Table, column_of, compact, values_of
 
 _NOTHING: Record = {}
 
@@ -57,7 +57,7 @@ class ModelScorer:
             columns |= self._context(columns, column_of(table, stated) if stated else pa.nulls(1), table.num_rows)
         codes, numbers = self._blank(table.num_rows)
         for index, name in enumerate(schema.categories):
-            codes[:, index] = mapped(columns[name], partial(self.model.vocabulary.encode, index), np.int32)
+            codes[:, index] = mapped(compact(columns[name]), partial(self.model.vocabulary.encode, index), np.int32)
         for index, name in enumerate(schema.numbers):
             numbers[:, index] = read_numbers(columns[name], name, self._decimal)
         return self._predict(codes, numbers)

@@ -1,7 +1,7 @@
 """Score with the champions: in Python, from a file, or over HTTP."""
 
-from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,8 +49,8 @@ class Champions:
         return self.router.table(frame_table(used) if used.shape[1] else pa.table({"": pa.nulls(len(frame))}))[0]
 
     def score_one(self, click: Record) -> float:
-        """The probability of a sale for one mapping of columns to raw values."""
-        return self.router.record(click)[0]
+        """The probability of a sale for one mapping of columns to raw values, or one row of a DataFrame."""
+        return self.router.record(click if isinstance(click, dict) else dict(click))[0]
 
     def __repr__(self) -> str:
         return f"Champions(dataset={self.dataset!r}, versions={self.versions})"
@@ -72,15 +72,20 @@ def score(path: str | Path, output: str | Path | None = None, config: str | Path
     """Write a file's rows with their probability and model version, batch by batch; to standard output by default."""
     settings = load_settings(config, **flags)
     champions = _champions(settings)
-    counts: Counter[str] = Counter()
-    with batch_writer(Path(output) if output else None) as write:
+    rows = base = 0
+    # One batch is written while the next is read and scored.
+    with batch_writer(Path(output) if output else None) as write, ThreadPoolExecutor(1) as writer:
+        written = writer.submit(lambda: None)
         for batch in _scored_batches(Path(path), champions.router, settings):
-            write(batch)
-            counts.update(rows=len(batch), base=np.count_nonzero(batch[_ADDED[1]].to_numpy() == BASE_RATE))
-    if counts["base"]:
+            written.result()
+            written = writer.submit(write, batch)
+            rows += len(batch)
+            base += int(np.count_nonzero(batch[_ADDED[1]].to_numpy() == BASE_RATE))
+        written.result()
+    if base:
         lacking = ", ".join(name for name, version in champions.versions.items() if version == BASE_RATE)
-        log.warning(f"{counts['base']:,} rows got a base rate, as version 0: there is no champion for {lacking}.")
-    return Scored(champions.dataset, counts["rows"], champions.versions, str(output) if output else None)
+        log.warning(f"{base:,} rows got a base rate, as version 0: there is no champion for {lacking}.")
+    return Scored(champions.dataset, rows, champions.versions, str(output) if output else None)
 
 
 def serve(

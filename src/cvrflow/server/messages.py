@@ -9,10 +9,12 @@ import pyarrow.csv
 from msgspec import Meta, Struct
 
 from cvrflow.components.errors import InputError
+from cvrflow.infra.files.formats import DEEPEST_JSON, MOST_COLUMNS
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_ROWS = 10_000  # clicks or candidates in one request
-MAX_NESTING = 32
+MAX_COLUMNS = MOST_COLUMNS  # distinct names in one request
+MAX_NESTING = DEEPEST_JSON
 
 Click = dict[str, Any]
 Body = TypeVar("Body")
@@ -109,8 +111,7 @@ def decode(body: bytes, decoder: "msgspec.json.Decoder[Body]") -> Body:
 
 
 def check_limits(body: bytes, clicks: list[Click], *others: Click) -> None:
-    if len(clicks) > MAX_ROWS:
-        raise TooLargeError(f"The request has {len(clicks):,} rows, over the limit of {MAX_ROWS:,}. Send it in parts.")
+    _check_size(len(clicks), len(set().union(*clicks, *others)))
     # Flat clicks have one bracket each, so counting brackets spares nearly every request the walk.
     if body.count(b"{") + body.count(b"[") - len(clicks) < MAX_NESTING:
         return
@@ -157,10 +158,18 @@ def _csv_clicks(body: bytes) -> list[Click]:
             parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
             convert_options=pyarrow.csv.ConvertOptions(default_column_type=pa.string()),
         )
+        _check_size(table.num_rows, table.num_columns)
         clicks: list[Click] = table.to_pylist()
     except (pa.ArrowInvalid, UnicodeDecodeError) as error:
         raise UnreadableError(f"The body is not valid CSV: {str(error)[:200]}.") from None
     return clicks
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS:
+        raise TooLargeError(f"The request has {rows:,} rows, over the limit of {MAX_ROWS:,}. Send it in parts.")
+    if columns > MAX_COLUMNS:
+        raise TooLargeError(f"The request has {columns:,} columns, over the limit of {MAX_COLUMNS:,}. Send fewer.")
 
 
 def _too_deep() -> InputError:

@@ -8,6 +8,7 @@ from cvrflow import __version__
 from cvrflow.components.scoring.routing import Router
 from cvrflow.server.messages import (
     MAX_BODY_BYTES,
+    MAX_COLUMNS,
     MAX_NESTING,
     MAX_ROWS,
     Failure,
@@ -23,7 +24,7 @@ _TYPES = (Failure, Health, Invocation, Predictions, Ranking, RankRequest, Score)
 _FAILURES = {
     "400": "The body cannot be read.",
     "401": "The token is missing or wrong.",
-    "413": f"More than {MAX_BODY_BYTES // 2**20} MiB, or more than {MAX_ROWS:,} rows.",
+    "413": f"More than {MAX_BODY_BYTES // 2**20} MiB, {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns.",
     "422": f"A missing column, a bad value, an unknown traffic type, or nesting over {MAX_NESTING} levels.",
 }
 

@@ -88,7 +88,7 @@ def test_an_empty_home_says_what_to_do(home):
 
 
 def test_a_rollback_pauses_promotion_until_someone_promotes_by_hand(registry):
-    assert champions.rollback(traffic="BEST").version == 1
+    assert champions.rollback().version == 1
     shown = CliRunner().invoke(main, ["models"]).stdout
     assert "paused" in shown
     assert "rolled back" in shown
@@ -115,6 +115,7 @@ def test_with_manual_promotion_a_winner_only_challenges(registry):
     assert (result.promoted, result.version, best().champion, best().challenger) == (False, 3, 2, 3)
     with pytest.raises(InputError, match="not an earlier champion"):
         champions.rollback(3, "BEST")
+    published(trained(3), traffic="TEST")
     with pytest.raises(InputError, match="--traffic: BEST, TEST"):
         champions.promote()
     printed = CliRunner().invoke(main, ["promote", "--traffic", "BEST", "--json"]).stdout

@@ -53,6 +53,7 @@ def test_every_route_gives_the_backtests_scores_for_a_frame_as_pandas_reads_it(r
     assert loaded.score(frame) == expected
     assert loaded.score(frame[frame.columns[::-1]]) == expected
     assert [loaded.score_one(row) for row in frame.to_dict("records")] == expected
+    assert [loaded.score_one(row) for _, row in frame.iterrows()] == expected
     with served(home, "--dataset", "log") as server:
         assert [reply["probability"] for reply in server.ask("/score", records)[1]] == expected
         assert server.ask("/invocations", path.read_bytes(), {"content-type": "text/csv"})[1]["predictions"] == expected

@@ -14,7 +14,7 @@ from cvrflow.cli.main import main
 from cvrflow.components.errors import InputError
 from cvrflow.components.scoring.scorer import ModelScorer
 from cvrflow.server import running
-from cvrflow.server.messages import MAX_BODY_BYTES, MAX_NESTING, MAX_ROWS
+from cvrflow.server.messages import MAX_BODY_BYTES, MAX_COLUMNS, MAX_NESTING, MAX_ROWS
 from tests.champions import CLICK, eventually, served, trained
 
 TOKEN = "a-token-for-this-test"
@@ -89,6 +89,7 @@ FAULTS = {
     "bad number": ("/score", [{"traffic": "TEST"}, CLICK | {"bid": "low"}], 422, 'index 1, in column "bid", "low"'),
     "large body": ("/score", b" " * (MAX_BODY_BYTES + 1), 413, "8 MiB"),
     "many rows": ("/score", [{}] * (MAX_ROWS + 1), 413, "10,000"),
+    "many columns": ("/score", dict.fromkeys(map(str, range(MAX_COLUMNS + 1))), 413, "2,000"),
     "nested": ("/score", nested(MAX_NESTING + 1), 422, "nested"),
     "very nested": ("/score", nested(100_000), 422, "nested"),
     "very nested invocation": ("/invocations", nested(100_000), 422, "nested"),
