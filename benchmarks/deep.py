@@ -119,11 +119,14 @@ def cpu_seconds(work):
 
 
 def epoch_seconds(name, log, batch_size, repeats=3):
-    """Turn about. Ours is a whole fit of one epoch, so it also pays for its set-up, which the peer is spared."""
-    own, peer = make_learner(Part(name, {"batch_size": batch_size, "epochs": 1})), Peer(name, log, 0, batch_size)
+    """Turn about. Ours is a third of the shortest fit, so it shares that fit's set-up, which the peer is spared."""
+    own, peer = (
+        make_learner(Part(name, {"batch_size": batch_size, "epochs": 3, "patience": 3})),
+        Peer(name, log, 0, batch_size),
+    )
     fit = partial(own.fit, split(log)[0], generator(0))
     ours, theirs = zip(*((cpu_seconds(fit), cpu_seconds(peer.epoch)) for _ in range(repeats)), strict=True)
-    return {"ours": median(ours), "peer": median(theirs)}
+    return {"ours": median(ours) / own.epochs, "peer": median(theirs)}
 
 
 def own_result(part, log, seed):

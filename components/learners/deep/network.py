@@ -62,8 +62,10 @@ def log_odds(net: Architecture, weights: Mapping[str, Array], slots: Array, ops:
         flat = vectors.reshape(rows, net.embedded * net.size)
     if net.fm:
         # Every pair's inner product, as half of the sum's square less the squares.
-        total = vectors.sum(1)
-        terms.append(0.5 * ((total * total).sum(1) - (flat * flat).sum(1)))
+        total, table = vectors.sum(1), weights["embeddings"]
+        small_table = len(table) < rows * net.embedded
+        squares = ops.take((table * table).sum(1), embedded) if small_table else flat * flat
+        terms.append(0.5 * ((total * total).sum(1) - squares.sum(1)))
     if net.layers:
         inputs = [flat]
         if net.products:

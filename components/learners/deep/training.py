@@ -137,18 +137,19 @@ class _Adam:
 
 class _Torch:
     def __init__(self, device: torch.device, dropout: float, units: int, rng: Generator) -> None:
-        self._device, self._rng, self._units = device, rng, units
-        self._masks = None
+        self._device, self._rng, self._units, self._boost = device, rng, units, 1 / (1 - dropout)
+        self._drops = None
         if dropout and units:
             # Drawing each mask afresh costs more than the layers do. One long mask is read from a random place.
-            kept = rng.random(2 * units, np.float32) >= dropout
-            self._masks = torch.from_numpy(kept.astype(np.float32) / (1 - dropout)).to(device)
+            drops = np.zeros(2 * units, np.float32)
+            drops[rng.choice(len(drops), round(dropout * len(drops)), replace=False, shuffle=False)] = -np.inf
+            self._drops = torch.from_numpy(drops).to(device)
 
     def take(self, table: Tensor, slots: Tensor) -> Tensor:
         if table.is_cuda:  # only this way adds up gradients in a fixed order there; on a CPU it is the slower one
             rows = functional.embedding(slots, table.view(len(table), -1))
         else:
-            rows = table.index_select(0, slots.reshape(-1))
+            rows = table.index_select(0, slots.long().reshape(-1))  # its backward pass is fast only for 64 bits
         return rows.view(*slots.shape, *table.shape[1:])
 
     def columns(self, matrix: Tensor, columns: Indices) -> Tensor:
@@ -158,8 +159,9 @@ class _Torch:
         return torch.cat(list(matrices), 1)
 
     def hidden(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        outputs = torch.addmm(bias, inputs, weight).relu_()
-        if self._masks is None:
-            return outputs
-        start = int(self._rng.integers(self._units))
-        return outputs * self._masks[start : start + outputs.numel()].view_as(outputs)
+        if self._drops is None:
+            return torch.addmm(bias, inputs, weight).relu_()
+        # Minus infinity before the ReLU drops a unit, and the backward pass then has no mask to apply.
+        drops = self._drops.narrow(0, int(self._rng.integers(self._units)), len(inputs) * len(bias))
+        outputs = torch.addmm(drops.view(len(inputs), -1), inputs, weight * self._boost)
+        return outputs.add_(bias * self._boost).relu_()
