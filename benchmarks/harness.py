@@ -2,12 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Event, Thread
+from time import perf_counter
 from typing import Any
 
 import psutil
@@ -60,6 +63,22 @@ def memory_of(pid: int, every: float = 0.5) -> Iterator[list[float]]:
     finally:
         done.set()
         watcher.join()
+
+
+def command(*arguments: object, keep: Path | None = None) -> dict[str, Any]:
+    """A command in a fresh home: its wall time, its peak memory with workers and servers, and what it printed."""
+    with TemporaryDirectory() as home:
+        started = perf_counter()
+        line = [sys.executable, "-m", "cvrflow", *map(str, arguments), "--json"]
+        with (
+            subprocess.Popen(line, env=os.environ | {"CVRFLOW_HOME": home}, stdout=subprocess.PIPE) as process,
+            memory_of(process.pid, every=2) as samples,
+        ):
+            result = json.loads(process.communicate()[0])
+        seconds = perf_counter() - started
+        if keep:
+            shutil.copytree(Path(result["report"]).parent, keep, dirs_exist_ok=True)
+    return {"seconds": seconds, "megabytes": max(samples, default=0), "result": result}
 
 
 def print_table(title: str, headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -1,7 +1,7 @@
 """Fill cells with outcomes: Prefect tasks hand the fits to workers, and only this process writes the results."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from math import ceil
@@ -82,9 +82,12 @@ class Backtests:
                 block = missing.setdefault((cell.track, shared), Block(cell.track, defaultdict(list)))
                 block.recipes[window].append(cell.recipe)
             self._waiting[key].append(cell)
+        self.dispatch(self._split(list(missing.values())), advance)
+
+    def dispatch(self, blocks: Iterable[Block], advance: Callable[[int], None]) -> None:
         tasks = [
             backtest.with_options(task_run_name=block.name).submit(quote(self), quote(block), quote(advance))
-            for block in self._split(list(missing.values()))
+            for block in blocks
         ]
         for finished in as_completed(tasks):
             finished.result()

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from cvrflow.components.model.card import Figures
 from cvrflow.components.report.drawing import COLOURS, GREY, Axes, chart, clipped
@@ -55,6 +55,7 @@ def auc_by_effort(axes: Axes, cells: Sequence[CellRecord]) -> None:
             label=clipped(short_part(str(learner))),
         )
     axes.set(xscale="log", xlabel="seconds a window (hollow: stopped early, on fewer windows)", ylabel="stage-one AUC")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
 
 
