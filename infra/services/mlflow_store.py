@@ -29,8 +29,7 @@ _PATH_COLUMNS = {
 def tracking_uri(settings: "Settings") -> str:
     """The team's store, checked; or the local one, ready to use. It may hold a password."""
     if team := team_address("mlflow"):
-        check_team_mlflow(team)
-        return team
+        return _checked(team)
     return local_store(settings.state)
 
 
@@ -101,6 +100,11 @@ def _is_database(uri: str) -> bool:
 
 
 @cache
+def _checked(uri: str) -> str:
+    check_team_mlflow(uri)
+    return uri
+
+
 def check_team_mlflow(uri: str) -> None:
     """Fail at once, where MLflow's client would retry for minutes."""
     quiet_mlflow()

@@ -1,6 +1,7 @@
 """Servers that stay up between commands: `up`, `down` and `status`."""
 
 import json
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -60,8 +61,12 @@ def bring_down(settings: Settings) -> Status:
     """A server that a command is using stops when that command ends."""
     if settings.home.exists():
         with settings.state.lock("up"):
-            _release([Worker(settings.state)])  # first, since its runs use the others
-            _release([kind(settings.state) for kind in SERVERS.values()])
+            worker = Worker(settings.state)
+            if worker.station.is_kept():  # it goes first, since its runs use the others
+                _release([worker])
+                with suppress(ServiceError), running(settings, "prefect"):
+                    pass  # a session begins by marking the runs that were cut short
+            _release([worker, *(kind(settings.state) for kind in SERVERS.values())])
     return status(settings)
 
 

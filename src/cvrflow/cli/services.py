@@ -89,6 +89,7 @@ def _show(found: "Status") -> None:
     if found.password_file:
         click.echo(f"To see the password of the UIs: cat {shlex.quote(found.password_file)}")
         click.echo(f"MLflow asks for the user {found.user} and that password; Prefect for {found.user}:PASSWORD.")
+        click.echo('In MLflow, switch to "Model training" to see the studies and champions.')
     stopped = found.services["worker"].state == "down"
     click.echo("`cvrflow up` starts the servers and a worker." if stopped else "`cvrflow down` stops them.")
 
