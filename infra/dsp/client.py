@@ -19,6 +19,7 @@ from yarl import URL
 from cvrflow.components.data.values import level
 from cvrflow.components.errors import InputError, ServiceError
 from cvrflow.infra.dsp.settings import DspSettings, Stream
+from cvrflow.infra.progress import log
 
 SIMULATED_HEADER = "X-Simulated"
 NO_URL = "No DSP is named. Give --url, or set `url` under [dsp] in cvrflow.toml."
@@ -51,7 +52,7 @@ class DspClient:
         self.dsp, self.url = dsp, URL(dsp.url)
         self._headers = {"Accept": "application/json"} | _authorization(dsp, self.url, token)
         self._tls = _tls(folder / Path(dsp.ca_file).expanduser()) if dsp.ca_file else True
-        self._has_totals = bool(dsp.totals)
+        self._has_totals, self._warned = bool(dsp.totals), False
 
     async def __aenter__(self) -> "DspClient":
         self._session = aiohttp.ClientSession(headers=self._headers, connector=aiohttp.TCPConnector(ssl=self._tls))
@@ -81,7 +82,11 @@ class DspClient:
             keys = f" It has the keys {', '.join(map(ascii, list(reply)[:8]))}." if isinstance(reply, dict) else ""
             where = f'at "{place}"' if place else "as its whole body"
             raise Fault(f"the reply has no array {where}.{keys} Say where the events are with `events` under [dsp]")
-        return Reply(events, self._next_cursor(reply, events), simulated)
+        following = self._next_cursor(reply, events)
+        if dsp.cursor and cursor is None and following is None and len(events) >= own.limit and not self._warned:
+            self._warned = True
+            log.warning("A full page of %s names no cursor, so it may never turn. Check `cursor` under [dsp].", stream)
+        return Reply(events, following, simulated)
 
     async def totals(self, stream: Stream) -> dict[str, float] | None:
         """The stream's cumulative counters by traffic type, or None if they cannot be had now."""

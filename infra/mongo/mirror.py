@@ -1,14 +1,13 @@
 """A local Parquet copy of a stream, so that a snapshot reads only what is new from MongoDB.
 
-Events never change, and those written together share a `received`. So the copy of a batch is right if its count
-is, whatever other writers and the retention have done meanwhile.
+Events never change, so the copy is right up to some time of arrival if it holds as many events as MongoDB does.
 """
 
 import math
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,7 @@ from pymongo.collection import Collection
 from cvrflow.components.model.state import check_format
 from cvrflow.infra.home import replacing
 from cvrflow.infra.mongo.documents import FORMAT, Document
-from cvrflow.infra.mongo.store import BY_TIME
+from cvrflow.infra.mongo.store import BY_TIME, retention_of
 
 FIELD = "fields."  # begins the name of each attribute's column
 _COLUMNS = pa.schema(
@@ -36,33 +35,39 @@ _COLUMNS = pa.schema(
     }
 )
 _BATCH = 20_000
+# A batch that was being written during the last snapshot may have arrived before the copy's newest event.
+_DOUBTS = timedelta(0), timedelta(seconds=10), timedelta(minutes=15)
 
 
 def mirrored(events: Collection[Document], path: Path, since: float = -math.inf, until: float = math.inf) -> pa.Table:
     """The events whose click is in the range, both ends included, in the order of their arrival."""
     in_range = {"time": {"$gte": since, "$lte": until}}
     copy = _copy(path, since, until)
-    if not len(copy):
-        parts = list(_fetch(events, in_range if math.isfinite(since) or math.isfinite(until) else {}))
-    else:
-        held = {found["values"]: found["counts"] for found in pc.value_counts(copy["received"]).to_pylist()}
-        summary = {"_id": "$received", "count": {"$sum": 1}, "first": {"$min": "$time"}, "last": {"$max": "$time"}}
-        batches = list(events.aggregate([{"$match": in_range}, {"$group": summary}], hint=dict(BY_TIME)))
-        stale = [batch for batch in batches if held.get(batch["_id"]) != batch["count"]]
-        if not stale and len(batches) == len(held):
-            return copy
-        sound: list[datetime] = [batch["_id"] for batch in batches if held.get(batch["_id"]) == batch["count"]]
-        parts = [copy.filter(pc.is_in(copy["received"], value_set=pa.array(sound, pa.timestamp("ms"))))]
-        stale.sort(key=itemgetter("first"))
-        for start in range(0, len(stale), 1000):
-            some = stale[start : start + 1000]
-            times = {"$gte": some[0]["first"], "$lte": max(batch["last"] for batch in some)}
-            parts += _fetch(events, {"time": times, "received": {"$in": [batch["_id"] for batch in some]}})
-    table = pa.concat_tables([_COLUMNS.empty_table(), *parts], promote_options="default")
+    sound = _sound_part(copy, events, in_range)
+    query: dict[str, Any] = in_range if math.isfinite(since) or math.isfinite(until) else {}
+    if len(sound):
+        query = query | {"received": {"$gt": pc.max(sound["received"]).as_py()}}
+    new = list(_fetch(events, query))
+    if not new and len(sound) == len(copy):
+        return copy
+    table = pa.concat_tables([sound, *new], promote_options="default")
     table = table.sort_by([("received", "ascending"), ("position", "ascending")])
     with replacing(path) as partial:
         parquet.write_table(table, partial, write_statistics=False)
     return table
+
+
+def _sound_part(copy: pa.Table, events: Collection[Document], in_range: dict[str, Any]) -> pa.Table:
+    """As much of the copy, from its start, as MongoDB's count confirms."""
+    if len(copy) and retention_of(events):
+        oldest = events.find_one(sort=[("received", 1)])
+        copy = copy.filter(pc.greater_equal(copy["received"], oldest["received"] if oldest else datetime.max))
+    for doubt in _DOUBTS if len(copy) else ():
+        newest = pc.max(copy["received"]).as_py() - doubt
+        part = copy.slice(0, pc.sum(pc.less_equal(copy["received"], newest)).as_py())
+        if len(part) == events.count_documents(in_range | {"received": {"$lte": newest}}, hint=BY_TIME):
+            return part
+    return _COLUMNS.empty_table()
 
 
 def _copy(path: Path, since: float, until: float) -> pa.Table:

@@ -161,7 +161,7 @@ class EventStore:
 
     def expired_before(self) -> float:
         """The `received` before which the retention deletes events, in milliseconds; 0 without one."""
-        kept = _retention(self.database.redirects)
+        kept = retention_of(self.database.redirects)
         return (time.time() - kept) * 1000 if kept else 0
 
     def reset_cursors(self) -> None:
@@ -213,14 +213,14 @@ class EventStore:
         wanted = round(seconds(self.settings.retention)) if self.settings.retention else None
         for name in _EXPIRING:
             collection = self.database[name]
-            current = _retention(collection)
+            current = retention_of(collection)
             if current not in (None, wanted):
                 collection.drop_index("retention")
             if wanted not in (None, current):
                 collection.create_index("received", name="retention", expireAfterSeconds=wanted)
 
 
-def _retention(collection: Collection[Document]) -> int | None:
+def retention_of(collection: Collection[Document]) -> int | None:
     kept: int | None = collection.index_information().get("retention", {}).get("expireAfterSeconds")
     return kept
 

@@ -1,5 +1,4 @@
 import json
-import logging
 import socket
 import ssl
 import time
@@ -213,6 +212,13 @@ def test_the_cursor_is_not_saved_before_its_events(collect, mongo, monkeypatch):
     assert mongo.cvrflow_dsp.cursors.find_one()["cursor"] == "c9"
 
 
+def test_a_cursor_that_is_never_found_is_pointed_out(collect, caplog, monkeypatch):
+    monkeypatch.setattr("cvrflow.infra.progress.log.propagate", True)
+    with mock_dsp(redirects=redirects(0, 10)) as dsp:
+        collect(dsp.url, cursor={"next": "paging.next"}, redirects={"limit": 10})
+    assert "names no cursor" in caplog.text
+
+
 def test_two_collectors_store_each_event_once(collect, mongo, at_once):
     with mock_dsp(redirects=redirects(0, 3000)) as one, mock_dsp(redirects=redirects(1000, 4000)) as other:
         counts = at_once(lambda: collect(one.url), lambda: collect(other.url))
@@ -282,8 +288,7 @@ def test_a_dsp_that_cannot_be_read_says_why(collect, monkeypatch, routes, messag
         collect(dsp.url, patience="1s", until=lambda _: False)
 
 
-def test_simulated_and_real_events_never_mix(collect, snapshot, mongo_server, caplog):
-    caplog.set_level(logging.INFO)
+def test_simulated_and_real_events_never_mix(collect, snapshot, mongo_server):
     world = World(Scenario(clicks_per_hour=500))
     with Simulator(world, running_clock(world, 1e6, world.start + 7200)).serving() as simulator:
         counts = collect(simulator)

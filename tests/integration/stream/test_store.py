@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -58,6 +58,19 @@ def test_a_snapshot_follows_deletions_late_writes_and_a_dropped_dataset(add, sna
     mongo.drop_database("cvrflow_shop")
     add(900, 1000)
     assert snapshot("shop").rows == 100
+
+
+def test_neither_a_batch_under_way_nor_the_retention_makes_a_snapshot_read_everything(add, snapshot, mongo, fetched):
+    stored, kept = mongo.cvrflow_shop.redirects, {"store": {"retention": "7d"}}
+    for hours, start in ((2, 0), (1, 300), (0, 600)):
+        add(start, start + 300, **kept)
+        earlier = datetime.now(UTC) - timedelta(hours=hours)
+        stored.update_many({"time": {"$gte": START + start}}, {"$set": {"received": earlier}})
+    snapshot("shop")
+    stored.insert_one(stored.find_one({"time": START + 899}) | {"_id": "rest of the batch"})
+    stored.delete_many({"time": {"$lt": START + 300}})
+    fetched.clear()
+    assert (snapshot("shop").rows, len(fetched)) == (601, 301)
 
 
 def test_a_damaged_local_copy_is_made_anew(add, snapshot, home):
