@@ -19,12 +19,8 @@ class Idf(Struct, frozen=True, forbid_unknown_fields=True):
 
     def _values(self, counts: Floats) -> Floats:
         seen = counts > 0
-        if self.levels:
-            rank, _ = ranks(counts, self.levels)
-            merged = np.bincount(rank, counts)[rank[seen]]
-        else:
-            merged = counts[seen]
-        fitted = np.log(counts.sum() / merged)
+        rank, _ = ranks(counts, self.levels)
+        fitted = np.log(counts.sum() / np.bincount(rank, counts)[rank[seen]])
         values = np.full(len(counts), fitted.max(initial=0.0))
         values[seen] = fitted
         return values

@@ -57,6 +57,9 @@ class Blend(Struct, frozen=True, forbid_unknown_fields=True):
         # Evidence is the number of rows, whatever they stand for. A class's weight only moves the intercept.
         unit = replace(rows, weight=unit_weights(rows))
         shift = float(np.log(rows.rate / (1 - rows.rate) * (1 - unit.rate) / unit.rate))
+        # The members learn best about the rarer class. If sales are the commoner, their log-odds count negatively.
+        sign = -1 if unit.rate > 0.5 else 1
+        unit = replace(unit, label=unit.label if sign > 0 else ~unit.label)
         # Two values and "new" have no order to learn from.
         spelled = {column: values for column, values in level_numbers(rows).items() if len(values) > 3}
         featureless = not rows.sizes and not rows.numbers.size  # XGBoost refuses that
@@ -68,4 +71,4 @@ class Blend(Struct, frozen=True, forbid_unknown_fields=True):
         if self.ridge and rows.numbers.shape[1]:
             fitted.append((fit_ridge(unit), self.ridge))
         members, weights = zip(*fitted, strict=True)
-        return Blended(members, tuple(weight / sum(weights) for weight in weights), shift)
+        return Blended(members, tuple(sign * weight / sum(weights) for weight in weights), shift)

@@ -53,9 +53,9 @@ def _sweep(
 ) -> float:
     """Update the multipliers in place, and return the factor by which the base odds changed."""
     sales, scratch = np.zeros(len(multipliers)), np.empty(len(multipliers))
-    for row in np.flatnonzero(sold):
+    for sale in np.flatnonzero(sold):
         for column in range(len(columns)):
-            sales[starts[column] + columns[column, row]] += sold[row]
+            sales[starts[column] + columns[column, sale]] += sold[sale]
     variances, base = guesses.copy(), 1.0
     for _ in range(sweeps):
         # Holding 1 + odds fixed for a sweep bounds the logistic likelihood from below by a Poisson one.

@@ -20,11 +20,13 @@ _ANCHOR = 2.0  # sales at the window's own rate, which every recent rate starts 
 
 def log_odds(probability: Floats) -> Floats:
     clipped = np.minimum(np.maximum(probability, _EDGE), 1 - _EDGE)
-    return np.log(clipped / (1 - clipped))
+    margin: Floats = np.log(clipped / (1 - clipped))
+    return margin
 
 
 def sigmoid(margin: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.maximum(margin, -700.0)))
+    probability: Floats = 1 / (1 + np.exp(-np.maximum(margin, -700.0)))
+    return probability
 
 
 def restore_rate(probability: Floats, odds_factor: float) -> Floats:
@@ -106,7 +108,8 @@ def recency(rows: Rows) -> Floats:
     likelihood[0] += _STEADY_FIRST
     decay = 0.5 ** (age[-1] / _HALF_LIVES[:, None]) + _ANCHOR / rows.sales
     weights: Floats = np.exp(likelihood - likelihood.max()) / decay.sum(axis=1) @ decay
-    return (weights / weights.max())[block]
+    weights /= weights.max()
+    return weights[block]
 
 
 def _slope(margin: Floats, label: Bools, weight: Floats) -> float:

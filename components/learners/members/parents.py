@@ -90,4 +90,4 @@ class Parents(Stored):
 
 
 def _magnitude(counts: Indices, base: int) -> Indices:
-    return (np.log2(np.maximum(counts, 1)) // np.log2(base)).astype(np.int64)
+    return np.array(np.log2(np.maximum(counts, 1)) // np.log2(base), np.int64)

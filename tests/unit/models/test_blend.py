@@ -79,6 +79,15 @@ def test_a_class_weight_moves_only_the_odds():
     assert weighted / (1 - weighted) == pytest.approx(plain / (1 - plain) / 8)
 
 
+def test_it_does_not_matter_which_class_is_called_a_sale():
+    rows = click_rows(2000)
+    recipe = Recipe.of("onehot", "none", Part("blend", {"rounds": 5}))
+    plain, flipped = (
+        Training(replace(rows, label=label), 0).fit(recipe)[0].predict_rows(rows) for label in (rows.label, ~rows.label)
+    )
+    assert flipped == pytest.approx(1 - plain)
+
+
 def test_it_needs_a_member():
     with pytest.raises(InputError, match="levels or trees"):
         make_learner(Part("blend", {"levels": 0, "trees": 0}))
