@@ -107,9 +107,10 @@ def recency(rows: Rows) -> Floats:
     likelihood = ((sales * np.log(foretold) + (clicks - sales) * np.log1p(-foretold)) / noise).sum(axis=1)
     likelihood[0] += _STEADY_FIRST
     decay = 0.5 ** (age[-1] / _HALF_LIVES[:, None]) + _ANCHOR / rows.sales
-    weights: Floats = np.exp(likelihood - likelihood.max()) / decay.sum(axis=1) @ decay
+    weights = np.exp(likelihood - likelihood.max()) / decay.sum(axis=1) @ decay
     weights /= weights.max()
-    return weights[block]
+    by_row: Floats = weights[block]
+    return by_row
 
 
 def _slope(margin: Floats, label: Bools, weight: Floats) -> float:
