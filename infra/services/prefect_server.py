@@ -9,10 +9,11 @@ from cvrflow.infra.services.environment import Changes, public, team_address
 from cvrflow.infra.services.local import USER, Launch, WebServer, password
 
 # By default the server stores task runs and events one at a time, seconds after they happen.
+# It cuts the interval to whole seconds, so anything less makes it spin on a core.
 _BATCHING = {
     f"PREFECT_SERVER_SERVICES_{service}_{setting}": value
     for service in ("TASK_RUN_RECORDER", "EVENT_PERSISTER")
-    for setting, value in {"READ_BATCH_SIZE": "100", "BATCH_SIZE": "100", "FLUSH_INTERVAL": "0.25"}.items()
+    for setting, value in {"READ_BATCH_SIZE": "100", "BATCH_SIZE": "100", "FLUSH_INTERVAL": "1"}.items()
 }
 
 
