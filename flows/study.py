@@ -72,7 +72,7 @@ def _two_stages(brief: Brief, backtests: Backtests) -> Study:
     runs = paper.runs_of(first) if plan.preset == "paper" else []
     selection = select(runs) if runs else None
     for contest in contests:
-        chosen = paper.selected(selection, contest.name, plan.recipes) if selection else contest.leaders()
+        chosen = paper.selected(selection, contest.name, plan.recipes) if selection else contest.leaders(plan.favourite)
         contest.finalists = list(dict.fromkeys(filter(None, [brief.champions.get(contest.name), *chosen])))
 
     second = [cell for c in contests for cell in c.enter(2, [*c.finalists, plan.baseline])]
@@ -96,8 +96,8 @@ def record_cells(tracker: StudyTracker, cells: Sequence[Cell]) -> None:
 
 @task(name="gate", cache_policy=NO_CACHE)
 def gate(contest: Contest, brief: Brief) -> Decision:
-    champion = brief.champions.get(contest.name)
-    return decide(contest.evidence(champion, brief.settings.seed, by_median=brief.plan.preset == "paper"))
+    champion, plan = brief.champions.get(contest.name), brief.plan
+    return decide(contest.evidence(champion, plan.favourite, brief.settings.seed, by_median=plan.preset == "paper"))
 
 
 def _contests(brief: Brief, plan: Plan) -> list[Contest]:

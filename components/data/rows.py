@@ -15,7 +15,8 @@ from cvrflow.components.errors import InputError
 class Rows:
     """Clicks in time order.
 
-    `levels[c][code]` is the text behind a code, sorted, with "" for missing. Encoded rows have no `levels`.
+    `levels[c][code]` is the text behind a code, sorted, with "" for missing. Encoded rows keep `levels` only
+    where a code still stands for one text, and then in the encoder's order.
     """
 
     codes: Codes  # [rows, categories], C order, each below its column's size

@@ -40,9 +40,10 @@ class Contest:
     def stage(self, stage: int) -> list[Cell]:
         return [cell for cell in self.cells if cell.track.stage == stage]
 
-    def leaders(self) -> list[Recipe]:
-        """Stage one's best recipes, among those that ran to its end."""
-        return [cell.recipe for cell in best_first(cell for cell in self.stage(1) if cell.complete)][:FINALISTS]
+    def leaders(self, favourite: Recipe | None) -> list[Recipe]:
+        """Of the recipes that ran to stage one's end, the favourite and the best."""
+        ranked = [cell.recipe for cell in best_first(cell for cell in self.stage(1) if cell.complete)]
+        return sorted(ranked, key=lambda recipe: recipe != favourite)[:FINALISTS]
 
     def final_cells(self, recipe: Recipe | None) -> list[Cell]:
         """A recipe's stage-two cells on the rows as collected, or none if any of them failed."""
@@ -61,13 +62,13 @@ class Contest:
         constant_loss = sum(outcome.constant_loss for cell in cells for outcome in cell.in_order)
         return Finalist(recipe, [scores for cell in cells for scores in cell.scores], constant_loss)
 
-    def evidence(self, champion: Recipe | None, seed: int, by_median: bool) -> Evidence:
+    def evidence(self, champion: Recipe | None, favourite: Recipe | None, seed: int, by_median: bool) -> Evidence:
         def merit(recipe: Recipe) -> float:
             medians = [cell.figures.median_auc for cell in self.stage(2) if cell.recipe == recipe]
             return (pseudo_median(medians) if by_median else self.figures(recipe).auc) or 0.0
 
         ranked = sorted(filter(self.final_cells, self.finalists), key=merit, reverse=True)
-        return Evidence(self.final_tests, [self.finalist(recipe) for recipe in ranked], champion, seed)
+        return Evidence(self.final_tests, [self.finalist(recipe) for recipe in ranked], champion, seed, favourite)
 
 
 def _collected(track: Track) -> bool:

@@ -32,6 +32,7 @@ class Evidence:
     finalists: Sequence[Finalist]  # best first
     champion: Recipe | None = None
     seed: int = 0
+    favourite: Recipe | None = None  # wins unless the best is more than a standard error ahead
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,10 @@ def decide(evidence: Evidence) -> Decision:
         return Decision(Verdict(False, "every recipe failed"))
 
     signals = {finalist.recipe: _signal(finalist, evidence) for finalist in evidence.finalists}
-    winner = next((finalist for finalist in evidence.finalists if signals[finalist.recipe].passed), None)
-    if winner is None:
+    passed = [finalist for finalist in evidence.finalists if signals[finalist.recipe].passed]
+    if not passed:
         return Decision(signals[best], best)
+    winner = _winner(passed, evidence)
     sitting = next((finalist for finalist in evidence.finalists if finalist.recipe == evidence.champion), None)
     if sitting is None or sitting is winner:
         return Decision(signals[winner.recipe], winner.recipe)
@@ -91,6 +93,12 @@ def compare_models(candidate: Model, sitting: Model, rows: Rows, usual_auc: floa
         if gain_p(auc - 0.5, error) > SIGNAL_LEVEL and gain_p(usual_auc - auc, error) <= SIGNAL_LEVEL:
             return Verdict(False, f"no signal in {held_out}: AUC {auc:.3f}, against {usual_auc:.3f} in its study")
     return Verdict(True, f"not worse than the champion on {held_out}")
+
+
+def _winner(passed: Sequence[Finalist], evidence: Evidence) -> Finalist:
+    favourite = next((finalist for finalist in passed if finalist.recipe == evidence.favourite), passed[0])
+    gain, error = auc_gain(passed[0].scores, favourite.scores, evidence.windows)
+    return passed[0] if gain > error else favourite
 
 
 def _signal(finalist: Finalist, evidence: Evidence) -> Verdict:

@@ -12,6 +12,7 @@ from cvrflow.components.study.windows import TRAIN_ROWS
 
 BASELINE = Recipe.of("top10", "none", "logistic")  # paper 1's recipe
 _LONG = 400_000
+_FAVOURITE = Recipe.of("onehot", "none", "blend", _LONG)  # the best on most logs
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Plan:
     windows: tuple[int, int]  # the fewest and most per stage of a long log
     race: bool = True
     baseline: Recipe | None = BASELINE
+
+    @property
+    def favourite(self) -> Recipe | None:
+        """On a few dozen sales any recipe can lead by luck, so this one wins unless it is seen to be behind."""
+        return _FAVOURITE if _FAVOURITE in self.recipes else None
 
     def recipes_for(self, rows: int) -> list[Recipe]:
         """Without those that differ from another only by a length that this log is too short to tell apart."""
@@ -49,8 +55,8 @@ _QUICK = [BASELINE, Recipe.of("onehot", "none", "logistic"), Recipe.of("top100",
 _DEFAULT = [
     BASELINE,
     Recipe.of("onehot", "none", "logistic"),
+    _FAVOURITE,
     Recipe.of("onehot", "none", "blend"),
-    Recipe.of("onehot", "none", "blend", _LONG),
 ]
 _SPARE = [
     Recipe.of("onehot", "none", "logistic", _LONG),

@@ -60,6 +60,13 @@ def test_the_champions_recipe_gives_way_only_to_a_better_one(rng):
     assert sum(challenger_wins(rng, RATES, gain=0.08, rows=400) for _ in range(20)) >= 18
 
 
+def test_the_favourite_wins_unless_it_is_seen_to_be_behind(rng):
+    windows, [leader, behind] = field(rng, challenger=0.8, champion=0.7)
+    assert decide(Evidence(windows, [leader, behind], favourite=CHAMPION)).recipe == CHALLENGER
+    level = replace(leader, recipe=CHAMPION)
+    assert decide(Evidence(windows, [leader, level], favourite=CHAMPION)).recipe == CHAMPION
+
+
 def test_a_champion_whose_recipe_has_lost_its_signal_is_not_refitted(rng):
     verdict = decide(Evidence(*field(rng, champion=0.5), champion=CHAMPION)).verdict
     assert not verdict.passed
