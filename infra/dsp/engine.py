@@ -139,8 +139,9 @@ class Engine:
             if together.done():
                 together.result()
         finally:
-            for task in (*tasks, timer):
-                task.cancel()
+            # Again and again, since a cancellation is lost when it coincides with a time-out.
+            while pending := [task for task in (*tasks, timer) if task.cancel()]:
+                await asyncio.wait(pending, timeout=0.1)
             await asyncio.gather(together, *tasks, return_exceptions=True)
 
     async def _request(self, source: _Source, number: int, drain: bool) -> None:
@@ -260,4 +261,5 @@ class Engine:
 async def _wait(event: asyncio.Event, longest: float) -> None:
     if longest > 0:
         with suppress(TimeoutError):
-            await asyncio.wait_for(event.wait(), longest)
+            async with asyncio.timeout(longest):
+                await event.wait()

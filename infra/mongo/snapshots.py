@@ -114,7 +114,8 @@ def _build(events: Events, choice: Choice, description: Description, settings: S
         )
     if (lag := max(rows.time[-1] for rows in snapshot.traffic.values()) - snapshot.observed_until) > 3600:
         notes.append(f"Sales were last collected {spell(lag)} before the newest click.")
-    return replace(snapshot, notes=tuple(notes), rates_known=snapshot.rates_known and not unknown)
+    facts = structs.replace(snapshot.facts, unsorted=0)  # the order of arrival says nothing about the log
+    return replace(snapshot, notes=tuple(notes), facts=facts, rates_known=snapshot.rates_known and not unknown)
 
 
 def _table(events: Events, choice: Choice, description: Description, settings: Settings) -> tuple[pa.Table, Roles]:
