@@ -25,7 +25,7 @@ def pytest_configure():
     os.environ["PREFECT_HOME"] = str(user_cache())
 
 
-def eventually(condition, seconds=240):
+def eventually(condition, seconds=180):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

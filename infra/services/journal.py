@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 from uuid import UUID, uuid4
@@ -96,8 +97,9 @@ def _ids(client: SyncPrefectClient, kind: str, query: dict[str, Any]) -> list[st
 
 def _wait_for_records(task_runs: set[str]) -> None:
     """Task runs reach the server as events, which it stores in order a moment later."""
-    APILogWorker.drain_all(timeout=_PATIENCE_SECONDS)
-    EventsWorker.drain_all(timeout=_PATIENCE_SECONDS * 3)
+    with ThreadPoolExecutor(1) as thread:  # under a notebook's event loop, they would return without waiting
+        thread.submit(APILogWorker.drain_all, timeout=_PATIENCE_SECONDS).result()
+        thread.submit(EventsWorker.drain_all, timeout=_PATIENCE_SECONDS * 3).result()
     if not task_runs:
         return
     query = {"task_runs": {"id": {"any_": list(task_runs)}, "state": FINISHED}}

@@ -33,7 +33,6 @@ class PrefectServer(WebServer):
             **dict.fromkeys([*foreign, "PREFECT_PROFILE", "PREFECT_API_KEY"]),
             **_BATCHING,
             "PREFECT_HOME": str(folder),
-            "PREFECT__SERVER_FINAL": "1",
             "PREFECT_SERVER_API_AUTH_STRING": f"{USER}:{password(self.home)}",
             # In memory, a restart would lose the lease and leave its deployment blocked for good.
             "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
@@ -43,7 +42,7 @@ class PrefectServer(WebServer):
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         }
-        return self.launch("prefect.server.api.server:create_app", variables)
+        return self.launch("cvrflow.infra.services.prefect_app:application", variables)
 
     def wait_ready(self) -> None:
         super().wait_ready()

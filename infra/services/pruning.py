@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from cvrflow.infra.services.environment import team_address
 from cvrflow.infra.services.session import running
@@ -21,9 +22,10 @@ def prune_flow_runs(settings: Settings, before: float, dry_run: bool) -> int:
 
         due = {"before_": datetime.fromtimestamp(max(before, 0), UTC).isoformat()}
         query = {"flow_runs": {"expected_start_time": due, "state": FINISHED}}
+        delete: Any = "/flow_runs/bulk_delete"  # missing from the client's list of routes
         with get_client(sync_client=True) as client:
             count = int(client.request("POST", "/flow_runs/count", json=query).json())
-            while not dry_run and client.request("POST", "/flow_runs/bulk_delete", json=query).json()["deleted"]:
+            while not dry_run and client.request("POST", delete, json=query).json()["deleted"]:
                 pass
     return count
 

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 SERVERS: dict[str, type[LocalServer]] = {"prefect": PrefectServer, "mlflow": MlflowServer, "mongo": Mongod}
 TEAM_CHECKS = {"prefect": check_team_prefect, "mlflow": check_team_mlflow, "mongo": check_team_mongo}
 
+_CLIENTS = ("httpx", "mlflow", "prefect", "pymongo", "websockets")
+
 _pointed_at: list[str] = []  # the Prefect servers of the open sessions, innermost last
 
 
@@ -100,6 +102,8 @@ def _blaming(servers: list[LocalServer], teams: dict[str, str]) -> Iterator[None
     except CvrflowError:
         raise
     except Exception as error:
+        if not _is_from_a_client(error):
+            raise
         for server in servers:
             if server.restarts > restarts[server] or not server.station.is_kept():
                 raise ServiceError(
@@ -112,3 +116,10 @@ def _blaming(servers: list[LocalServer], teams: dict[str, str]) -> Iterator[None
     for server in servers:
         if server.restarts > restarts[server]:
             log.warning("%s stopped while the command ran, and was restarted.", server.title)
+
+
+def _is_from_a_client(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    package = type(error).__module__.partition(".")[0]
+    return isinstance(error, ConnectionError) or package in _CLIENTS or _is_from_a_client(error.__cause__)

@@ -19,6 +19,7 @@ from cvrflow.infra.home import Home
 from cvrflow.infra.services import mongod
 from cvrflow.infra.services.mlflow_store import artifact_root, tracking_uri
 from cvrflow.infra.services.mongod import Mongod
+from cvrflow.infra.services.prefect_server import PrefectServer
 from cvrflow.infra.services.session import mongo_uri, running, starting
 from cvrflow.infra.settings import load_settings
 from tests.servers import eventually, prefect_rows, processes_in
@@ -26,6 +27,7 @@ from tests.servers import eventually, prefect_rows, processes_in
 PREAMBLE = """
 import os, sys
 from cvrflow.infra.settings import load_settings
+from cvrflow.infra.services.prefect_server import PrefectServer
 from cvrflow.infra.services.session import running
 settings = load_settings()
 """
@@ -134,7 +136,6 @@ def test_a_killed_command_leaves_no_process_and_its_runs_show_as_crashed(command
 
 def test_one_process_uses_two_homes_in_turn(tmp_path):
     """The first start of one of them is cut short, as when a command finds its file missing."""
-    import cvrflow.flows  # noqa: F401, I001
     from prefect import flow, task
 
     homes = [tmp_path / "one", tmp_path / "two"]
@@ -147,6 +148,16 @@ def test_one_process_uses_two_homes_in_turn(tmp_path):
     for path in homes:
         assert prefect_rows(path, "SELECT name FROM flow") == [(path.name,)]
         assert prefect_rows(path, "SELECT state_type FROM task_run") == [("COMPLETED",)]
+
+
+def test_a_flow_outlives_a_killed_prefect_server(home):
+    from prefect import flow
+
+    server = PrefectServer(Home(home))
+    with running(load_settings(), "prefect"):
+        flow(lambda: os.kill(server.station.read()["pid"], signal.SIGKILL), name="survivor")()
+        assert server.restarts == 1
+    assert prefect_rows(home, "SELECT state_type FROM flow_run") == [("COMPLETED",)]
 
 
 def test_mongod_is_restarted_with_its_data_in_a_long_path_with_spaces(tmp_path, caplog):

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import Error, expect
 
 from tests.integration.operating import Prefect, Project
-from tests.servers import eventually, new_page, processes_in
+from tests.servers import eventually, new_page, prefect_rows, processes_in
 
 expect.set_options(timeout=60_000)
 
@@ -114,10 +114,7 @@ def test_the_prefect_ui_shows_the_run_with_its_named_tasks(up, studied, browser)
 def test_the_mlflow_ui_shows_the_cells_and_the_champion(up, studied, chromium):
     with new_page(chromium, http_credentials={"username": "cvrflow", "password": up.password}) as page:
         page.goto(f"{up.mlflow}/#/experiments/1/runs")
-        expect(page.get_by_role("link", name="quick study")).to_be_visible()
-        search = page.get_by_placeholder("metrics.rmse")
-        search.fill("params.stage = '2'")
-        search.press("Enter")
+        page.get_by_role("gridcell", name="quick study").get_by_role("button").click()
         expect(page.get_by_role("link", name=re.compile(r"^stage 2: BEST: top10")).first).to_be_visible()
 
         page.goto(f"{up.mlflow}/#/models")
@@ -166,3 +163,15 @@ def test_drift_starts_a_study_of_its_dataset(up, studied):
     (run,) = eventually(lambda: up.api.runs("cvrflow-study")[1:])
     assert run["parameters"]["dataset"] == "2024"
     assert '"2024"' in up.api.ending(run["id"])["message"]  # it has no events, and the run says so
+
+
+def test_down_cuts_a_run_short_and_leaves_its_deployment_free(up):
+    """Last, since it stops what the others share."""
+    up.api.start("collect")
+    eventually(lambda: any(run["state_type"] == "RUNNING" for run in up.api.runs("sample-simulator")))
+
+    up.project.json("down")
+
+    unfinished = "SELECT name FROM flow_run WHERE state_type IN ('RUNNING', 'PENDING')"
+    assert prefect_rows(up.project.home, unfinished) == []
+    assert prefect_rows(up.project.home, "SELECT max(active_slots) FROM concurrency_limit_v2") == [(0,)]
