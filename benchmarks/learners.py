@@ -70,9 +70,13 @@ def seconds(work: Callable[[], object]) -> float:
     return median(times)
 
 
+def quality(scores: Floats, label: Any) -> dict[str, float]:
+    return {"auc": roc_auc_score(label, scores), "mean": scores.mean()}
+
+
 def figures(window: Callable[[int], Floats], label: Any) -> dict[str, float]:
     scores = window(JUDGED)  # first, so that it also loads the kernels
-    return {"seconds": seconds(lambda: window(TEST)), "auc": roc_auc_score(label, scores), "mean": scores.mean()}
+    return {"seconds": seconds(lambda: window(TEST))} | quality(scores, label)
 
 
 def compare_windows(name: str, encoder: str, learner: Part, rivals: dict[str, peers.Peer]) -> dict[str, Any]:
@@ -90,21 +94,25 @@ def compare_windows(name: str, encoder: str, learner: Part, rivals: dict[str, pe
     return {who: figures(window, rows.label[TRAIN:]) for who, window in windows.items()}
 
 
-def compare_rates(name: str, encoder: str, learner: str) -> dict[str, float]:
+def compare_rates(name: str, encoder: str, learner: str) -> dict[str, dict[str, float]]:
     """Rows learned per second, from input that is already encoded: arrays, or river's dicts."""
     frame, features, rows = log(name)
+    model = Training(rows[:TRAIN], seed=0).fit(Recipe.of(encoder, "none", PAPER[learner]))[0]
     encoded = make_encoder(Part(encoder)).fit(Vocabulary.fit(rows[:TRAIN])[1])[1]
-    fit = partial(make_learner(PAPER[learner]).fit, encoded, np.random.default_rng(0))
-    fit()
-    train = peers.encode(frame[features][:TRAIN], frame[features][:0], encoder)[0]
+    ours = seconds(partial(make_learner(PAPER[learner]).fit, encoded, np.random.default_rng(0)))
+
+    train, test = peers.encode(frame[features][:TRAIN], frame[features][TRAIN:], encoder)
     clicks = list(zip(peers.records(train), rows.label[:TRAIN].tolist(), strict=True))
+    rival = peers.river_model(learner, train)
+    started = process_time()
+    for row, sale in clicks:
+        rival.learn_one(row, sale)
+    theirs = process_time() - started
 
-    def river() -> None:
-        model = peers.river_model(learner, train)
-        for row, sale in clicks:
-            model.learn_one(row, sale)
-
-    return {"cvrflow": TRAIN / seconds(fit), "river": TRAIN / seconds(river)}
+    return {
+        "cvrflow": {"rate": TRAIN / ours} | quality(model.predict_rows(rows[TRAIN:]), rows.label[TRAIN:]),
+        "river": {"rate": TRAIN / theirs} | quality(peers.river_scores(rival, test), rows.label[TRAIN:]),
+    }
 
 
 def scoring(learner: Part) -> dict[str, float]:
@@ -141,11 +149,14 @@ def main() -> None:
     for name in LOGS:
         for encoder, kind in (("top10", "nominal"), ("idf", "numeric")):
             for online in ("stump", "random_hoeffding", "ozaboost"):
-                case = f"rate {name} {kind} {online}"
+                case = f"online {name} {kind} {online}"
                 rates = measured("learners", case, partial(compare_rates, name, encoder, online))
                 ours, river = rates["cvrflow"], rates["river"]
-                table.append([name, kind, online, f"{ours / river:.0f}x", f"{ours:,.0f}", f"{river:,.0f}"])
-    print_table("Online learners, rows/s", ["log", "input", "learner", "speed-up", "cvrflow", "river"], table)
+                speed_up, both = ours["rate"] / river["rate"], f"{ours['rate']:,.0f} / {river['rate']:,.0f}"
+                scores = [f"{ours[key]:.4f} / {river[key]:.4f}" for key in ("auc", "mean")]
+                table.append([name, kind, online, f"{speed_up:.0f}x", both, *scores])
+    headers = ["log", "input", "learner", "speed-up", "rows/s", "AUC", "mean prediction"]
+    print_table("Online learners (cvrflow / river)", headers, table)
 
     table = []
     for learner in (*map(Part, ("logistic", "xgboost", "forest", "ozaboost")), PAPER["forest"]):

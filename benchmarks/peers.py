@@ -193,12 +193,16 @@ def records(frame: Frame) -> list[dict[str, Any]]:
     return [dict(zip(names, row, strict=True)) for row in frame.to_numpy().tolist()]
 
 
+def river_scores(model: Any, test: Frame) -> Floats:
+    return np.array([model.predict_proba_one(row).get(True, 0.0) for row in records(test)])
+
+
 def _online(name: str) -> Peer:
     def peer(settings: Any, train: Frame, label: pd.Series, test: Frame) -> Floats:
         model = river_model(name, train)
         for row, sale in zip(records(train), label.astype(bool).tolist(), strict=True):
             model.learn_one(row, sale)
-        return np.array([model.predict_proba_one(row).get(True, 0.0) for row in records(test)])
+        return river_scores(model, test)
 
     return peer
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cvrflow.components.arrays import Codes, Floats
-from cvrflow.components.learners.compiled import frozen, loop
+from cvrflow.components.arrays import Codes, Floats, frozen, loop
 from cvrflow.components.model.calibration import sigmoid
 from cvrflow.components.model.state import Stored
 

@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cvrflow.components.arrays import Floats
+from cvrflow.components.arrays import Floats, loop
 from cvrflow.components.data.rows import Rows
-from cvrflow.components.learners.compiled import loop
 
 Positions = NDArray[np.uint32]  # unsigned, so that Numba does not check for negative indices
 

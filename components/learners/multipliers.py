@@ -6,11 +6,13 @@ is fitted to the marginal likelihood (empirical Bayes). Given the other columns,
 """
 
 from collections.abc import Sequence
+from math import exp, log
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cvrflow.components.arrays import Floats, Indices, kernel
+from cvrflow.components.arrays import Floats, Indices, frozen, loop, step
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.encoders.tables import starts_of
 from cvrflow.components.learners.linear import Linear
@@ -18,6 +20,15 @@ from cvrflow.components.learners.linear import Linear
 Columns = NDArray[np.uint32]  # [columns, rows]; unsigned, so that Numba does not check for negative indices
 
 _TRUST = 0.5  # the precision of the first guess at a column's log variance
+
+
+class _Levels(NamedTuple):
+    starts: Indices  # of each column's levels in the next three
+    sales: Floats
+    multipliers: Floats
+    sums: Floats  # scratch
+    variances: Floats  # per column
+    guesses: Floats
 
 
 def fit_multipliers(rows: Rows, variances: Sequence[float], sweeps: int, start: Linear | None = None) -> Linear:
@@ -32,71 +43,60 @@ def fit_multipliers(rows: Rows, variances: Sequence[float], sweeps: int, start: 
     if start is not None:
         multipliers[: len(start.effects)], base = np.exp(start.effects), np.exp(start.intercept)
         odds = np.exp(start.margin(rows.codes[:, : len(start.offsets)], rows.numbers))
-    columns = np.ascontiguousarray(rows.codes.T).view(np.uint32)
+    columns = frozen(rows.codes.T, np.int32).view(np.uint32)
     turns = np.argsort(rows.sizes, kind="stable")
+    sold = rows.weight[rows.label]
+    sales = np.bincount((rows.codes[rows.label] + starts[:-1]).ravel(), sold.repeat(len(columns)), len(multipliers))
     guesses = np.array(variances, float)
-    base *= _sweep(columns, starts, turns, rows.weight * rows.label, rows.weight, odds, multipliers, guesses, sweeps)
-    return Linear(starts[:-1], np.log(multipliers), np.empty(0), np.empty(0), float(np.log(base)))
-
-
-@kernel
-def _sweep(
-    columns: Columns,
-    starts: Indices,
-    turns: Indices,
-    sold: Floats,
-    weight: Floats,
-    odds: Floats,
-    multipliers: Floats,
-    guesses: Floats,
-    sweeps: int,
-) -> float:
-    """Update the multipliers in place, and return the factor by which the base odds changed."""
-    sales, scratch = np.zeros(len(multipliers)), np.empty(len(multipliers))
-    for sale in np.flatnonzero(sold):
-        for column in range(len(columns)):
-            sales[starts[column] + columns[column, sale]] += sold[sale]
-    variances, base = guesses.copy(), 1.0
+    levels = _Levels(starts, sales.astype(float), multipliers, np.empty(len(sales)), guesses.copy(), guesses)
     for _ in range(sweeps):
         # Holding 1 + odds fixed for a sweep bounds the logistic likelihood from below by a Poisson one.
-        exposure = weight / (1 + odds)
+        exposure = rows.weight / (1 + odds)
         expected = exposure * odds
         factor = sold.sum() / expected.sum()
         expected *= factor
         base *= factor
-        for column in turns:
-            codes, own = columns[column], slice(starts[column], starts[column + 1])
-            level_sales, level_multipliers, sums = sales[own], multipliers[own], scratch[own]
-            sums[:] = 0
-            for row in range(len(codes)):
-                sums[codes[row]] += expected[row]
-            sums /= level_multipliers
-            variances[column] = _likelier(variances[column], guesses[column], level_sales[:-1], sums[:-1])
-            prior = 1 / variances[column]
-            for level in range(len(sums) - 1):
-                mean = (prior + level_sales[level]) / (prior + sums[level])
-                sums[level], level_multipliers[level] = mean / level_multipliers[level], mean
-            sums[-1] = 1
-            for row in range(len(codes)):
-                expected[row] *= sums[codes[row]]
+        _sweep(columns, turns, levels, expected)
         odds = expected / exposure
-    return base
+    return Linear(starts[:-1], np.log(multipliers), np.empty(0), np.empty(0), float(np.log(base)))
 
 
-@kernel
+@loop
+def _sweep(columns: Columns, turns: Indices, levels: _Levels, expected: Floats) -> None:
+    """Update each column's variance and multipliers, and the rows' expected sales with them."""
+    for column in turns:
+        codes, first, end = columns[column], levels.starts[column], levels.starts[column + 1]
+        sales, multipliers, sums = levels.sales[first:end], levels.multipliers[first:end], levels.sums[first:end]
+        for level in range(len(sums)):
+            sums[level] = 0
+        for row in range(len(codes)):
+            sums[codes[row]] += expected[row]
+        for level in range(len(sums)):
+            sums[level] /= multipliers[level]
+        levels.variances[column] = _likelier(levels.variances[column], levels.guesses[column], sales[:-1], sums[:-1])
+        prior = 1 / levels.variances[column]
+        for level in range(len(sums) - 1):
+            mean = (prior + sales[level]) / (prior + sums[level])
+            sums[level], multipliers[level] = mean / multipliers[level], mean
+        sums[-1] = 1
+        for row in range(len(codes)):
+            expected[row] *= sums[codes[row]]
+
+
+@step
 def _likelier(variance: float, guess: float, sales: Floats, expected: Floats) -> float:
     """A damped scoring step on the log variance. Each level's sales are negative binomial."""
     prior = 1 / variance
     at_prior = _digamma(prior)
-    slope, curvature = -_TRUST * np.log(variance / guess), _TRUST
+    slope, curvature = -_TRUST * log(variance / guess), _TRUST
     for level in range(len(sales)):
         rise = _digamma(prior + sales[level]) - at_prior if sales[level] else 0.0
         share = 1 / (prior + expected[level])
-        slope -= prior * (rise + np.log(prior * share) + (expected[level] - sales[level]) * share)
+        slope -= prior * (rise + log(prior * share) + (expected[level] - sales[level]) * share)
         curvature += 0.5 * (expected[level] * share) ** 2
-    return float(variance * np.exp(min(0.7, max(-0.7, 0.5 * slope / curvature))))
+    return variance * exp(min(0.7, max(-0.7, 0.5 * slope / curvature)))
 
 
-@kernel
+@step
 def _digamma(x: float) -> float:
-    return float(np.log(x + 1.5) + 1 / (24 * (x + 1.5) ** 2) - 1 / (x + 1) - 1 / x)
+    return log(x + 1.5) + 1 / (24 * (x + 1.5) ** 2) - 1 / (x + 1) - 1 / x

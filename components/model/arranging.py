@@ -5,15 +5,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from cvrflow.components.arrays import Bools, Codes, Floats, Indices, kernel
+from cvrflow.components.arrays import Bools, Codes, Floats, Indices, frozen, loop, step
 from cvrflow.components.data.rows import Rows
 
 
 def collapse(rows: Rows) -> Rows:
     """Merge rows with the same features and label into the first of them, adding up their weights."""
-    bits = np.ascontiguousarray(rows.numbers).view(np.int64)
-    first, weight = _distinct(np.ascontiguousarray(rows.codes), bits, rows.label, rows.weight)
-    return replace(rows[first], weight=weight)
+    group_at = np.full(2 << len(rows).bit_length(), -1, np.int32)  # a hash table, under half full
+    first, weight = np.empty(len(rows), np.int64), np.zeros(len(rows))
+    features = frozen(rows.codes, np.int32), frozen(rows.numbers, float).view(np.int64)
+    groups = _group(*features, frozen(rows.label), frozen(rows.weight, float), group_at, first, weight)
+    return replace(rows[first[:groups]], weight=weight[:groups])
 
 
 def stream(rows: Rows, rng: Generator) -> Rows:
@@ -23,15 +25,12 @@ def stream(rows: Rows, rng: Generator) -> Rows:
     return replace(rows[order], weight=np.ones(len(order)))
 
 
-@kernel
-def _distinct(codes: Codes, bits: Indices, label: Bools, weight: Floats) -> tuple[Indices, Floats]:
-    slots = 2
-    while slots < 2 * len(label):
-        slots *= 2
-    group_at = np.full(slots, -1, np.int32)
-    first = np.empty(len(label), np.int64)
-    total = np.zeros(len(label))
-    groups = 0
+@loop
+def _group(
+    codes: Codes, bits: Indices, label: Bools, weight: Floats, group_at: Codes, first: Indices, total: Floats
+) -> int:
+    """Write each group's first row and total weight, and return the number of groups."""
+    slots, groups = len(group_at), 0
     for row in range(len(label)):
         slot = _hash(codes, bits, label, row) & (slots - 1)
         while group_at[slot] >= 0 and not _same(codes, bits, label, row, first[group_at[slot]]):
@@ -40,10 +39,10 @@ def _distinct(codes: Codes, bits: Indices, label: Bools, weight: Floats) -> tupl
             group_at[slot], first[groups] = groups, row
             groups += 1
         total[group_at[slot]] += weight[row]
-    return first[:groups], total[:groups]
+    return groups
 
 
-@kernel
+@step
 def _hash(codes: Codes, bits: Indices, label: Bools, row: int) -> int:
     mixed = int(label[row])
     for column in range(codes.shape[1]):
@@ -53,7 +52,7 @@ def _hash(codes: Codes, bits: Indices, label: Bools, row: int) -> int:
     return mixed >> 32
 
 
-@kernel
+@step
 def _same(codes: Codes, bits: Indices, label: Bools, one: int, other: int) -> bool:
     same = bool(label[one] == label[other])
     for column in range(codes.shape[1]):

@@ -1,11 +1,12 @@
 """Every column as small integers, so that a split is found from a histogram and never by sorting rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cvrflow.components.arrays import Codes, Floats, Indices
+from cvrflow.components.arrays import Codes, Floats, Indices, frozen, loop
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.model.state import Stored
 
@@ -31,11 +32,29 @@ class Bins(Stored):
         return cls(np.cumsum((0, *rows.sizes))[:-1], np.concatenate(tables), edges)
 
     def __call__(self, codes: Codes, numbers: Floats) -> Binned:
-        binned = np.empty((len(codes), len(self.offsets) + len(self.edges)), np.uint16)
-        binned[:, : len(self.offsets)] = self.of_level.take(codes + self.offsets)
-        for column, edges in enumerate(self.edges):
-            binned[:, len(self.offsets) + column] = edges.searchsorted(numbers[:, column])
+        """[columns, rows], categories first."""
+        binned = np.empty((len(self.offsets) + len(self.edges), len(codes)), np.uint16)
+        binned[: len(self.offsets)] = self.of_level.take(codes + self.offsets).T
+        _search(self._padded_edges, frozen(numbers, float), binned[len(self.offsets) :])
         return binned
+
+    @cached_property
+    def _padded_edges(self) -> Floats:
+        padded = np.full((len(self.edges), NUMBER_BINS), np.inf)
+        for column, edges in enumerate(self.edges):
+            padded[column, : len(edges)] = edges
+        return padded
+
+
+@loop
+def _search(edges: Floats, numbers: Floats, binned: Binned) -> None:
+    """Bisection without branches, which is many times faster than NumPy's on unordered values."""
+    for row in range(len(numbers)):
+        for column in range(len(edges)):
+            below = 0
+            for power in range(7, -1, -1):
+                below += int(edges[column, np.uint64(below + (1 << power) - 1)] < numbers[row, column]) << power
+            binned[column, row] = below
 
 
 def _edges(values: Floats, weight: Floats) -> Floats:

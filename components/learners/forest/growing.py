@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import float64, int64, uint64
 
-from cvrflow.components.arrays import Indices
-from cvrflow.components.learners.compiled import loop, step
+from cvrflow.components.arrays import Indices, loop, step
 from cvrflow.components.learners.forest.nodes import COLUMN, INSIDE, LOW, OFFSET, ONES, OUTSIDE, SPAN, UNIT, Array
 
 _HALF = (1 << 32) - 1  # a tally holds sales in its high half and clicks in its low half
+# Adding to the bin just added to is slow, so a large node fills several copies of its histograms in turn.
+COPIES, APART = 4, ONES + 8
 
 
 class Rules(NamedTuple):
@@ -22,28 +23,28 @@ class Rules(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    nodes: Array
     members: Array
     pending: Indices  # per node to grow: where its draws start and stop, tally, parent, side, constant columns
     draws: Array  # two halves: a node's draws are in one, and its children's in the other
     columns: Indices  # shuffled as candidates are drawn
     candidates: Indices
-    histograms: Indices  # [candidates, bins] of tallies, all zero between nodes
+    histograms: Indices  # [candidates, bins] of sales and other clicks, all zero between nodes
     present: Indices  # [2, bins]: the bins at a node, for the best column so far and for the one on trial
     running: Indices  # the present bins' cumulative tallies
     flags: Array  # by bin, all zero between uses
 
 
 @loop
-def grow(binned: Array, sizes: Indices, drawn: int, rules: Rules, seed: int, work: Workspace) -> tuple[int, int]:
-    """Fill `work.nodes` and `work.members`, and return how much of each is used; -1 if `members` is too short."""
+def grow(
+    binned: Array, sizes: Indices, drawn: int, rules: Rules, seed: int, work: Workspace, tree: Array, used: int
+) -> tuple[int, int]:
+    """Fill `tree`, and `work.members` from `used`. Return how much of each is used; -1 if `members` is too short."""
     whole, half = 0, len(work.draws) // 2
     for index in range(drawn):
-        whole += _tally(work.draws[index])
+        whole += _tally(_by_class(work.draws[index]))
     # The first node has an empty set, so that the root is a child like any other.
-    work.nodes[0, :] = 0
-    work.nodes[0, OFFSET], work.nodes[0, OUTSIDE] = ONES, _leaf(whole, rules)
-    nodes, used = 1, ONES // 8 + 1
+    tree[0, :] = 0
+    tree[0, OFFSET], tree[0, OUTSIDE], nodes = ONES, _leaf(whole, rules), 1
     waiting = _push(work.pending, 0, 0, drawn, whole, 0, OUTSIDE, 0, rules)
 
     while waiting:
@@ -52,15 +53,15 @@ def grow(binned: Array, sizes: Indices, drawn: int, rules: Rules, seed: int, wor
         start, stop, whole, parent, side, constant = task[0], task[1], task[2], task[3], task[4], task[5]
         draws = work.draws[start:stop]
         seed, live = _draw_candidates(work.columns, work.candidates, constant, seed)
-        _count(binned, draws, work.candidates[:live], work.histograms)
+        _count(binned, sizes, draws, work.candidates[:live], work.histograms)
 
         best, column, cut, left, bins, trial = 0, -1, 0, 0, 0, 0
         for index in range(live):
             candidate, histogram, present = work.candidates[index], work.histograms[index], work.present[trial]
-            count = _list_bins(binned, draws, candidate, sizes[candidate], histogram, work.flags, present)
+            count = _list_bins(binned[candidate], draws, sizes[candidate], histogram, work.flags, present)
             constant |= _flag(candidate) if count == 1 else 0
             if candidate < rules.categories:
-                _sort_by_rate(present[:count], histogram)
+                _sort_by_rate(present[:count], histogram, work.running)
             purity, before = _best_cut(present[:count], histogram, work.running, whole, rules.min_leaf)
             if purity > best:
                 best, column, cut, left, bins = purity, candidate, before, work.running[before - 1], count
@@ -68,8 +69,8 @@ def grow(binned: Array, sizes: Indices, drawn: int, rules: Rules, seed: int, wor
         if column < 0:
             continue
 
-        node, present = work.nodes[nodes], work.present[1 - trial]
-        chosen, inside = present[:cut], left
+        node, present = tree[nodes], work.present[1 - trial]
+        chosen, inside, span = present[:cut], left, 0
         if column >= rules.categories:
             span = (present[cut - 1] + present[cut] + 1) // 2
             node[LOW], node[SPAN], node[OFFSET] = 0, span, ONES - span
@@ -80,10 +81,10 @@ def grow(binned: Array, sizes: Indices, drawn: int, rules: Rules, seed: int, wor
                 chosen, inside = present[cut:bins], whole - left
             used = _write_set(chosen, node, work.members, used)
         node[COLUMN], node[INSIDE], node[OUTSIDE] = column, _leaf(inside, rules), _leaf(whole - inside, rules)
-        work.nodes[parent, side] = nodes - parent
+        tree[parent, side] = nodes - parent
         if _can_split(inside, rules) | _can_split(whole - inside, rules):
             start, stop = (start + half, stop + half) if start < half else (start - half, stop - half)
-            middle = start + _partition(binned, draws, column, chosen, work.flags, work.draws[start:stop])
+            middle = start + _partition(binned[column], draws, span, chosen, work.flags, work.draws[start:stop])
             waiting = _push(work.pending, waiting, start, middle, whole - inside, nodes, OUTSIDE, constant, rules)
             waiting = _push(work.pending, waiting, middle, stop, inside, nodes, INSIDE, constant, rules)
         nodes += 1
@@ -91,9 +92,14 @@ def grow(binned: Array, sizes: Indices, drawn: int, rules: Rules, seed: int, wor
 
 
 @step
-def _tally(draw: int) -> Any:
-    count = int64(draw) >> 32
-    return count | (count << 32 & -(int64(draw) & 1))
+def _by_class(draw: int) -> Any:
+    """Its count: in the high half for a sale, and otherwise in the low half."""
+    return int64(uint64(draw) >> uint64(32)) << (int64(draw) << 5 & 63)
+
+
+@step
+def _tally(by_class: int) -> int:
+    return by_class + (by_class >> 32)
 
 
 @step
@@ -143,29 +149,45 @@ def _draw_candidates(columns: Indices, candidates: Indices, constant: int, seed:
 
 
 @step
-def _count(binned: Array, draws: Array, columns: Indices, histograms: Indices) -> None:
+def _count(binned: Array, sizes: Indices, draws: Array, columns: Indices, histograms: Indices) -> None:
     """Three columns in a pass cost little more than one."""
+    large = len(draws) > 2 * APART
+    for column in columns:
+        large &= sizes[column] <= APART
     for first in range(0, len(columns), 3):
-        if first + 3 <= len(columns):
-            _count_together(binned, draws, (columns[first], columns[first + 1], columns[first + 2]), histograms[first:])
-        elif first + 2 == len(columns):
-            _count_together(binned, draws, (columns[first], columns[first + 1]), histograms[first:])
+        rest, into = columns[first:], histograms[first:]
+        if len(rest) > 2:
+            _count_together((binned[rest[0]], binned[rest[1]], binned[rest[2]]), draws, into, large)
+        elif len(rest) == 2:
+            _count_together((binned[rest[0]], binned[rest[1]]), draws, into, large)
         else:
-            _count_together(binned, draws, (columns[first],), histograms[first:])
+            _count_together((binned[rest[0]],), draws, into, large)
+    for lane in range(len(columns) if large else 0):
+        histogram = histograms[lane]
+        for at in range(sizes[columns[lane]]):
+            for copy in range(1, COPIES):
+                histogram[at] += histogram[at + copy * APART]
+                histogram[at + copy * APART] = 0
 
 
 @step
-def _count_together(binned: Array, draws: Array, columns: tuple[int, ...], histograms: Indices) -> None:
-    for index in range(len(draws)):
-        row, tally = binned[_row(draws[index])], _tally(draws[index])
-        for lane in range(len(columns)):
-            histograms[lane, row[uint64(columns[lane])]] += tally
+def _count_together(columns: tuple[Array, ...], draws: Array, histograms: Indices, large: bool) -> None:
+    turns = len(draws) // COPIES if large else 0
+    for turn in range(turns):
+        for copy in range(COPIES):
+            _add(columns, draws[uint64(turn * COPIES + copy)], histograms, copy * APART)
+    for index in range(turns * COPIES, len(draws)):
+        _add(columns, draws[uint64(index)], histograms, 0)
 
 
 @step
-def _list_bins(
-    binned: Array, draws: Array, column: int, size: int, histogram: Indices, flags: Array, present: Indices
-) -> int:
+def _add(columns: tuple[Array, ...], draw: int, histograms: Indices, offset: int) -> None:
+    for lane in range(len(columns)):
+        histograms[lane, uint64(offset + columns[lane][_row(draw)])] += _by_class(draw)
+
+
+@step
+def _list_bins(column: Array, draws: Array, size: int, histogram: Indices, flags: Array, present: Indices) -> int:
     """List the bins that the draws fall in, in order unless there are more than a number can have."""
     count = 0
     if size <= 2 * len(draws) + 16:
@@ -175,7 +197,7 @@ def _list_bins(
     elif size <= ONES:
         groups = 0  # a bit for every four bins
         for index in range(len(draws)):
-            groups |= 1 << int(int64(binned[_row(draws[index]), uint64(column)]) >> 2 & 63)
+            groups |= 1 << int(int64(column[_row(draws[index])]) >> 2 & 63)
         while groups:
             first = trailing_zeros(groups) << 2  # type: ignore[call-arg]  # an intrinsic
             groups &= groups - 1
@@ -184,7 +206,7 @@ def _list_bins(
                 count += histogram[uint64(first + offset)] != 0
     else:
         for index in range(len(draws)):
-            present[uint64(count)] = at = binned[_row(draws[index]), uint64(column)]
+            present[uint64(count)] = at = column[_row(draws[index])]
             count += int(flags[uint64(at)] == 0)
             flags[uint64(at)] = 1
         _set_flags(flags, present[:count], 0)
@@ -198,21 +220,27 @@ def _set_flags(flags: Array, bins: Indices, value: int) -> None:
 
 
 @step
-def _sort_by_rate(levels: Indices, histogram: Indices) -> None:
+def _sort_by_rate(levels: Indices, histogram: Indices, keys: Indices) -> None:
     """With two classes, the best division of levels is a cut in their order of rates (Breiman et al., 1984)."""
     selling = 0
-    for index in range(len(levels)):  # a level's rate goes into its high bits; those without sales need no sorting
+    for index in range(len(levels)):  # those without sales go last, and need no sorting
         level = levels[index]
-        tally = histogram[uint64(level)]
         levels[index] = levels[uint64(selling)]
-        levels[uint64(selling)] = int64((tally >> 32) / (tally & _HALF) * 2.0**46) << 16 | level
-        selling += tally > _HALF
-    if selling <= 40:  # insertion sort, without branches
-        for index in range(1, selling):
-            key = levels[index]
-            for at in range(index):
-                levels[at], key = max(levels[at], key), min(levels[at], key)
-            levels[index] = key
+        levels[uint64(selling)] = level
+        selling += histogram[uint64(level)] > _HALF
+    if selling < 2:
+        return
+    for index in range(selling):  # a level's rate goes into its high bits
+        tally = _tally(histogram[uint64(levels[index])])
+        keys[index] = levels[index] = int64((tally >> 32) / (tally & _HALF) * 2.0**46) << 16 | levels[index]
+    if selling <= 512:  # a key's place is the number of larger ones, counted many at a time and without branches
+        for index in range(8):
+            keys[uint64(selling + index)] = 0
+        for index in range(selling):
+            place = 0
+            for other in range(selling + 7 & ~7):
+                place += keys[other] > keys[index]
+            levels[uint64(place)] = keys[index] & 0xFFFF
     else:  # Shell sort
         gap = selling
         while gap > 1:
@@ -222,8 +250,8 @@ def _sort_by_rate(levels: Indices, histogram: Indices) -> None:
                 while at >= gap and levels[uint64(at - gap)] < key:
                     levels[uint64(at)], at = levels[uint64(at - gap)], at - gap
                 levels[uint64(at)] = key
-    for index in range(selling):
-        levels[index] &= 0xFFFF
+        for index in range(selling):
+            levels[index] &= 0xFFFF
 
 
 @step
@@ -231,17 +259,21 @@ def _best_cut(bins: Indices, histogram: Indices, running: Indices, whole: int, m
     """The cut of least Gini impurity: a rank of its sum of sales² / clicks, and the number of bins before it."""
     left = best = 0
     for index in range(len(bins)):
-        left += histogram[uint64(bins[index])]
+        left += _tally(histogram[uint64(bins[index])])
         running[index], histogram[uint64(bins[index])] = left, 0
-    for index in range(len(bins) - 1):
-        left, right = running[index], whole - running[index]
-        sales, clicks = float(left >> 32), float(left & _HALF)
-        other_sales, others = float(right >> 32), float(right & _HALF)
-        purity = (sales * sales * others + other_sales * other_sales * clicks) / (clicks * others)
-        # Positive floats order like their bits, so one integer maximum, which is vectorised, also finds the index.
-        rank = int(float64(purity).view(int64)) & ~0xFFFF | index + 1
-        best = max(best, rank & -int(min(left & _HALF, right & _HALF) >= min_leaf))
+    for index in range(len(bins) - 1):  # on its own, this is vectorised
+        best = max(best, _rank(running[index], whole - running[index], index + 1, min_leaf))
     return best >> 16, best & 0xFFFF
+
+
+@step
+def _rank(left: int, right: int, before: int, min_leaf: int) -> int:
+    """Positive floats order like their bits, so one integer maximum finds both the purest cut and its place."""
+    sales, clicks = float(left >> 32), float(left & _HALF)
+    other_sales, others = float(right >> 32), float(right & _HALF)
+    purity = (sales * sales * others + other_sales * other_sales * clicks) / (clicks * others)
+    rank = int(float64(purity).view(int64)) & ~0xFFFF | before
+    return rank & -int(min(left & _HALF, right & _HALF) >= min_leaf)
 
 
 @step
@@ -259,13 +291,14 @@ def _write_set(levels: Indices, node: Array, members: Array, used: int) -> int:
 
 
 @step
-def _partition(binned: Array, draws: Array, column: int, chosen: Indices, flags: Array, target: Array) -> int:
-    """Copy the draws in the chosen bins to the end of `target`, and the others, whose number is returned, before."""
+def _partition(column: Array, draws: Array, span: int, chosen: Indices, flags: Array, target: Array) -> int:
+    """Copy the draws inside (below `span`, or else in the chosen bins) to the end of `target`; count the others."""
+    chosen = chosen[: 0 if span else len(chosen)]
     _set_flags(flags, chosen, 1)
     front, back = 0, len(draws) - 1
     for index in range(len(draws)):
         draw = draws[index]
-        inside: Any = int64(flags[binned[_row(draw), uint64(column)]])
+        inside: Any = int64(column[_row(draw)] < span) if span else int64(flags[column[_row(draw)]])
         target[uint64(front)] = target[uint64(back)] = draw
         front, back = front + 1 - inside, back - inside
     _set_flags(flags, chosen, 0)

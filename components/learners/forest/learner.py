@@ -9,20 +9,19 @@ from msgspec import Meta, Struct
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from cvrflow.components.arrays import Codes, Floats, Indices
+from cvrflow.components.arrays import Codes, Floats, Indices, frozen
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.errors import CvrflowError
-from cvrflow.components.learners.compiled import frozen
-from cvrflow.components.learners.forest.bins import Bins
+from cvrflow.components.learners.forest.bins import Binned, Bins
 from cvrflow.components.learners.forest.bootstrap import Bootstrap
-from cvrflow.components.learners.forest.growing import Rules, Workspace, grow
-from cvrflow.components.learners.forest.nodes import OFFSET, ONES, UNIT, walk
+from cvrflow.components.learners.forest.growing import APART, COPIES, Rules, Workspace, grow
+from cvrflow.components.learners.forest.nodes import ONES, UNIT, scratch_for, walk
 from cvrflow.components.model.protocols import Order
 from cvrflow.components.model.state import Stored
 
 Count = Annotated[int, Meta(ge=1, lt=2**31)]
 _MEMBER_BYTES = 2**28 - 1  # so that a bit's offset fits a node's 32-bit field
-_WALKERS = 4096
+_BLOCK = 4096  # rows that go down the trees together
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +32,11 @@ class Trees(Stored):
     members: NDArray[np.uint8]
 
     def predict(self, codes: Codes, numbers: Floats) -> Floats:
-        binned, totals = self.bins(codes, numbers), np.zeros(len(codes), np.int64)
-        trees, walkers = (frozen(self.nodes), frozen(self.members), frozen(self.roots)), np.empty(_WALKERS, np.int64)
-        for start in range(0, len(codes), _WALKERS):
-            walk(*trees, binned[start : start + _WALKERS], walkers, totals[start : start + _WALKERS])
+        totals, trees = np.zeros(len(codes), np.int64), (frozen(self.nodes), frozen(self.members), frozen(self.roots))
+        scratch = scratch_for(min(len(codes), _BLOCK))
+        for start in range(0, len(codes), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            walk(*trees, self.bins(codes[block], numbers[block]), *scratch, totals[block])
         return totals / (UNIT * len(self.roots))
 
 
@@ -56,38 +56,47 @@ class Forest(Struct, frozen=True, forbid_unknown_fields=True):
     def fit(self, rows: Rows, rng: Generator) -> Trees:
         bins = Bins.fit(rows, self.max_levels)
         binned = bins(rows.codes, rows.numbers)
-        sizes = binned.max(axis=0).astype(np.int64) + 1
+        order = _neighbours_together(binned)
+        binned, weight, label = binned.take(order, axis=1), rows.weight[order], rows.label[order]
+        sizes = binned.max(axis=1).astype(np.int64) + 1
         candidates = min(self.candidates or isqrt(len(sizes)), len(sizes))
         rules = Rules(len(rows.sizes), self.leaf_size(rows.weight.sum()), self.votes)
-        bootstrap, work = Bootstrap(rows.weight, rows.label, rng), _workspace(len(rows), sizes, candidates)
+        bootstrap, work = Bootstrap(weight, label, rng), _workspace(len(rows), sizes, candidates, self.trees)
 
-        nodes, members, filled = [], [], 0
-        for seed in rng.integers(2**63, size=self.trees).tolist():
-            count, used = grow(binned, sizes, bootstrap.draw(work.draws), rules, seed, work)
-            if used < 0 or filled + used > _MEMBER_BYTES:
+        nodes, roots, filled, used = np.empty((0, 6), np.int32), np.empty(self.trees, np.int64), 0, ONES // 8 + 1
+        for tree, seed in enumerate(rng.integers(2**63, size=self.trees).tolist()):
+            if len(nodes) <= filled + len(rows):  # make room for the largest tree, and for the rest at the usual size
+                expected = int(1.1 * filled * self.trees / (tree or 1))
+                grown, nodes = nodes[:filled], np.empty((expected + 2 * len(rows), 6), np.int32)
+                nodes[:filled] = grown
+            count, used = grow(binned, sizes, bootstrap.draw(work.draws), rules, seed, work, nodes[filled:], used)
+            if used < 0:
                 raise CvrflowError("This forest's sets of levels need over 256 MB. Lower max_levels or trees.")
-            work.nodes[:count, OFFSET] += 8 * filled
-            nodes.append(work.nodes[:count].copy())
-            members.append(work.members[:used].copy())
-            filled += used
-        roots = np.cumsum([0, *map(len, nodes[:-1])])
-        return Trees(bins, roots, np.concatenate(nodes), np.concatenate(members))
+            roots[tree], filled = filled, filled + count
+        return Trees(bins, roots, nodes[:filled], work.members[:used].copy())
 
 
-def _workspace(rows: int, sizes: Indices, candidates: int) -> Workspace:
-    """Room for the largest possible tree. Only what is written takes up memory."""
+def _neighbours_together(binned: Binned) -> Indices:
+    """An order in which a node's rows lie close in memory: by which side of its mean each column is on."""
+    sides = np.zeros(binned.shape[1], np.uint16)
+    for column in binned[:16]:
+        sides = sides << 1 | (column > int(column.mean()))
+    return np.argsort(sides, kind="stable")
+
+
+def _workspace(rows: int, sizes: Indices, candidates: int, trees: int) -> Workspace:
+    """Room for the largest possible trees. Only what is written takes up memory."""
     bins = int(sizes.max(initial=ONES)) + 1
-    members = np.zeros(min((rows + 2) * (bins // 8 + 2), _MEMBER_BYTES), np.uint8)
+    members = np.zeros(min(trees * (rows + 2) * (bins // 8 + 2), _MEMBER_BYTES), np.uint8)
     members[: ONES // 8] = 255
     return Workspace(
-        nodes=np.empty((rows + 1, 6), np.int32),
         members=members,
         pending=np.empty((rows + 2, 6), np.int64),
         draws=np.empty(2 * rows, np.uint64),
         columns=np.arange(len(sizes)),
         candidates=np.empty(candidates, np.int64),
-        histograms=np.zeros((candidates, bins), np.int64),
+        histograms=np.zeros((candidates, max(bins, COPIES * APART)), np.int64),
         present=np.empty((2, bins), np.int64),
-        running=np.empty(bins, np.int64),
+        running=np.empty(bins + 8, np.int64),
         flags=np.zeros(bins, np.uint8),
     )

@@ -9,8 +9,7 @@ from typing import Any
 
 from numpy import uint64
 
-from cvrflow.components.arrays import Bools, Floats
-from cvrflow.components.learners.compiled import loop, step
+from cvrflow.components.arrays import Bools, Floats, loop, step
 from cvrflow.components.learners.moa.pool import EQUALS, LEAF, MULTIWAY, THRESHOLD, Plan, Pool, Records
 
 Record = Any

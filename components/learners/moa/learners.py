@@ -9,9 +9,8 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.random import Generator
 
-from cvrflow.components.arrays import Codes, Floats, Indices
+from cvrflow.components.arrays import Codes, Floats, Indices, frozen
 from cvrflow.components.data.rows import Rows
-from cvrflow.components.learners.compiled import frozen
 from cvrflow.components.learners.moa.hoeffding import learn, move_cells, split_stump, vote
 from cvrflow.components.learners.moa.pool import CELL, NODE, OBSERVER, PROGRESS, Plan, Pool, Records
 from cvrflow.components.model.model import Constant

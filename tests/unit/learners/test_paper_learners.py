@@ -9,13 +9,15 @@ from numba.core.dispatcher import Dispatcher
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
+from cvrflow.components.arrays import frozen
 from cvrflow.components.errors import CvrflowError, InputError
-from cvrflow.components.learners import boosted, boosting, design, logistic
+from cvrflow.components.learners import boosted, boosting, design, logistic, multipliers
 from cvrflow.components.learners.catalogue import PAPER_LEARNERS, make_learner
-from cvrflow.components.learners.forest import bootstrap, growing, nodes
+from cvrflow.components.learners.forest import bins, bootstrap, growing, nodes
 from cvrflow.components.learners.indicators import Indicators
 from cvrflow.components.learners.moa import hoeffding
 from cvrflow.components.learners.moa import learners as moa
+from cvrflow.components.model import arranging
 from cvrflow.components.model.arranging import collapse
 from cvrflow.components.model.fitting import fit
 from cvrflow.components.model.recipe import Part, Recipe
@@ -98,12 +100,16 @@ def test_a_value_out_of_range_is_refused_by_name(name, params):
 
 def test_no_kind_of_array_compiles_a_kernel_again():
     strided = ROWS.encoded(np.asfortranarray(ROWS.codes), ROWS.numbers, ROWS.sizes)[::2]
-    for rows in (ROWS[:1100], strided, with_features(strided, numbers=strided.time), with_features(ROWS, ROWS.label)):
+    locked = replace(ROWS, **{name: frozen(getattr(ROWS, name)) for name in ("codes", "numbers", "label", "weight")})
+    one_column = with_features(strided, numbers=strided.time), with_features(ROWS, ROWS.label)
+    for rows in (ROWS[:1100], strided, locked, *one_column):
+        collapse(rows)
+        multipliers.fit_multipliers(rows, [1.0] * len(rows.sizes), sweeps=1)
         for name in ("logistic", "xgboost", "forest", "ozaboost", "stump"):
             predictor = trained(name, rows, **({"rounds": 2} if name == "xgboost" else {}))
             np.testing.assert_array_equal(scores(reloaded(predictor), rows[:1]), scores(predictor, rows)[:1])
 
-    modules = (boosted, design, bootstrap, growing, nodes, hoeffding)
+    modules = (arranging, boosted, design, multipliers, bins, bootstrap, growing, nodes, hoeffding)
     kernels = [found for module in modules for found in vars(module).values() if isinstance(found, Dispatcher)]
     entries = [kernel for kernel in kernels if not kernel.targetoptions.get("no_cpython_wrapper")]
     assert entries
@@ -202,7 +208,7 @@ class TestForest:
         np.testing.assert_allclose(predicted, peer.predict_proba(rows.numbers)[:, 1], atol=1e-8)
 
     @pytest.mark.usefixtures("whole_sample")
-    @pytest.mark.parametrize("levels", [12, 100, 1000])
+    @pytest.mark.parametrize("levels", [12, 100, 1000, 2000])
     def test_an_unpruned_tree_gives_each_level_its_rate(self, levels):
         codes = np.arange(len(ROWS)) % levels
         rows = with_features(ROWS, codes)
@@ -221,6 +227,22 @@ class TestForest:
         assert len(trees.nodes) == 2  # the entry and the split
         np.testing.assert_array_equal(scores(trees, rows), rows.label)
         assert trees.predict(np.array([[30]], np.int32), np.empty((1, 0)))[0] == larger_sells
+
+    def test_rows_score_alike_in_a_crowd_and_singly(self):
+        trees = trained("forest", ROWS, trees=7, min_leaf=1)
+
+        singly = [scores(trees, LONG[row : row + 1])[0] for row in range(0, len(LONG), 10)]
+
+        np.testing.assert_array_equal(scores(trees, LONG)[::10], singly)
+
+    def test_a_number_falls_in_the_first_bin_whose_edge_it_does_not_pass(self):
+        rows = with_features(ROWS, numbers=np.random.default_rng(0).normal(size=len(ROWS)))
+        fitted = bins.Bins.fit(rows, max_levels=1)
+        values = np.concatenate([rows.numbers[:, 0], fitted.edges[0], [-np.inf, np.inf]])
+
+        binned = fitted(np.empty((len(values), 0), np.int32), values[:, None])
+
+        np.testing.assert_array_equal(binned[0], fitted.edges[0].searchsorted(values))
 
     def test_many_distinct_numbers_are_split_finely(self):
         values = np.random.default_rng(0).lognormal(0, 3, len(ROWS))
