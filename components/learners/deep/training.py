@@ -41,13 +41,14 @@ class Examples:
 def train(
     net: Architecture, start: Weights, training: Examples, validation: Examples, settings: "Deep", rng: Generator
 ) -> tuple[Weights, Floats]:
-    """The weights of the epoch with the lowest validation loss, and per epoch the clock and both losses."""
+    """The averaged weights at the epoch with the lowest validation loss, and per epoch the clock and both losses."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     rows = len(training.label)
     batch_size = min(settings.batch_for(rows), rows)
     with _one_thread(), torch.enable_grad():
         weights = {name: torch.tensor(array, device=device, requires_grad=True) for name, array in start.items()}
         optimiser = _Adam(weights, settings, scale=batch_size / rows)
+        average = _Average(weights, steps_per_epoch=rows // batch_size)
         dropping = _Torch(device, settings.dropout, batch_size * max(net.layers, default=0), rng)
         scoring = _Torch(device, 0, 0, rng)
         examples, held_out = training.on(device), validation.on(device)
@@ -61,15 +62,15 @@ def train(
                 margins.append(margin.detach())
                 # The log loss's own gradient, so that the loss is computed once an epoch and not in every step.
                 optimiser.step(margin, margins[-1].sigmoid().sub_(batch[1]).mul_(batch[2]))
-            with torch.no_grad():
-                checks = [log_odds(net, weights, block, scoring) for block in held_out[0].split(_BLOCK)]
+                average.follow(weights)
+            checks = [log_odds(net, average.weights, block, scoring) for block in held_out[0].split(_BLOCK)]
             losses = _loss(margins, label, share), _loss(checks, *held_out[1:])
             _check_finite(losses, weights, epoch, settings.learning_rate)
             curve.append((perf_counter(), *losses))
             waited += 1
             if losses[1] < lowest:
                 lowest, waited = losses[1], 0
-                best = {name: weight.detach().cpu().numpy().copy() for name, weight in weights.items()}
+                best = {name: weight.cpu().numpy().copy() for name, weight in average.weights.items()}
             if waited >= settings.patience:
                 break
     return best, np.array(curve)
@@ -133,6 +134,20 @@ class _Adam:
         gradients = dict(zip(self._weights, found, strict=True))
         for names, state in self._groups:
             adam(grads=[gradients[name].contiguous() for name in names], **state)
+
+
+class _Average:
+    """A moving average of the weights over most of an epoch. It is steadier than wherever the last batch left them."""
+
+    def __init__(self, weights: dict[str, Tensor], steps_per_epoch: int) -> None:
+        self.weights = {name: weight.detach().clone() for name, weight in weights.items()}
+        self._every, self._steps = max(steps_per_epoch // 10, 1), 0
+
+    def follow(self, weights: dict[str, Tensor]) -> None:
+        self._steps += 1
+        if self._steps % self._every == 0:
+            for name, weight in weights.items():
+                self.weights[name].lerp_(weight.detach(), max(self._every / self._steps, 0.15))
 
 
 class _Torch:
