@@ -4,6 +4,7 @@
 
 The peer needs `pip install deepctr-torch==0.3.0`, which brings tqdm and also imports requests and packaging.
 Both sides get one CPU thread, the same embedding rows, architecture, batch size, and rows to stop early on.
+cvrflow's defaults were chosen with these logs in view; the peer keeps its own initialisation and penalties.
 """
 
 import contextlib
