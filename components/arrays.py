@@ -39,4 +39,5 @@ def step(function: Function) -> Function:
 def _compiled(function: Function, **options: Any) -> Function:
     from numba import njit  # slow to import, and scoring a linear model needs none
 
-    return cast(Function, njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function))
+    options["no_cfunc_wrapper"] = True
+    return cast(Function, njit(error_model="numpy", **options)(function))

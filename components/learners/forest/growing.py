@@ -10,28 +10,15 @@ from numpy import float64, int64, uint64
 
 from cvrflow.components.arrays import Indices, loop, step
 from cvrflow.components.learners.forest.nodes import COLUMN, INSIDE, LOW, OFFSET, ONES, OUTSIDE, SPAN, UNIT, Array
+from cvrflow.components.learners.forest.workspace import APART, COPIES, Workspace
 
 _HALF = (1 << 32) - 1  # a tally holds sales in its high half and clicks in its low half
-# Adding to the bin just added to is slow, so a large node fills several copies of its histograms in turn.
-COPIES, APART = 4, ONES + 8
 
 
 class Rules(NamedTuple):
     categories: int  # they are the first columns
     min_leaf: int
     votes: bool
-
-
-class Workspace(NamedTuple):
-    members: Array
-    pending: Indices  # per node to grow: where its draws start and stop, tally, parent, side, constant columns
-    draws: Array  # two halves: a node's draws are in one, and its children's in the other
-    columns: Indices  # shuffled as candidates are drawn
-    candidates: Indices
-    histograms: Indices  # [candidates, bins] of sales and other clicks, all zero between nodes
-    present: Indices  # [2, bins]: the bins at a node, for the best column so far and for the one on trial
-    running: Indices  # the present bins' cumulative tallies
-    flags: Array  # by bin, all zero between uses
 
 
 @loop
@@ -233,14 +220,20 @@ def _sort_by_rate(levels: Indices, histogram: Indices, keys: Indices) -> None:
     for index in range(selling):  # a level's rate goes into its high bits
         tally = _tally(histogram[uint64(levels[index])])
         keys[index] = levels[index] = int64((tally >> 32) / (tally & _HALF) * 2.0**46) << 16 | levels[index]
-    if selling <= 512:  # a key's place is the number of larger ones, counted many at a time and without branches
+    if selling <= 12:  # insertion, without branches
+        for index in range(1, selling):
+            key = levels[index]
+            for at in range(index):
+                levels[at], key = max(levels[at], key), min(levels[at], key)
+            levels[index] = key
+    elif selling <= 512:  # a key's place is the number of larger ones, which are counted many at a time
         for index in range(8):
             keys[uint64(selling + index)] = 0
         for index in range(selling):
             place = 0
             for other in range(selling + 7 & ~7):
                 place += keys[other] > keys[index]
-            levels[uint64(place)] = keys[index] & 0xFFFF
+            levels[uint64(place)] = keys[index]
     else:  # Shell sort
         gap = selling
         while gap > 1:
@@ -250,8 +243,8 @@ def _sort_by_rate(levels: Indices, histogram: Indices, keys: Indices) -> None:
                 while at >= gap and levels[uint64(at - gap)] < key:
                     levels[uint64(at)], at = levels[uint64(at - gap)], at - gap
                 levels[uint64(at)] = key
-        for index in range(selling):
-            levels[index] &= 0xFFFF
+    for index in range(selling):
+        levels[index] &= 0xFFFF
 
 
 @step
@@ -261,19 +254,15 @@ def _best_cut(bins: Indices, histogram: Indices, running: Indices, whole: int, m
     for index in range(len(bins)):
         left += _tally(histogram[uint64(bins[index])])
         running[index], histogram[uint64(bins[index])] = left, 0
-    for index in range(len(bins) - 1):  # on its own, this is vectorised
-        best = max(best, _rank(running[index], whole - running[index], index + 1, min_leaf))
+    for index in range(len(bins) - 1):
+        left, right = running[index], whole - running[index]
+        sales, clicks = float(left >> 32), float(left & _HALF)
+        other_sales, others = float(right >> 32), float(right & _HALF)
+        purity = (sales * sales * others + other_sales * other_sales * clicks) / (clicks * others)
+        # Positive floats order like their bits, so one integer maximum, which is vectorised, also finds the index.
+        rank = int(float64(purity).view(int64)) & ~0xFFFF | index + 1
+        best = max(best, rank & -int(min(left & _HALF, right & _HALF) >= min_leaf))
     return best >> 16, best & 0xFFFF
-
-
-@step
-def _rank(left: int, right: int, before: int, min_leaf: int) -> int:
-    """Positive floats order like their bits, so one integer maximum finds both the purest cut and its place."""
-    sales, clicks = float(left >> 32), float(left & _HALF)
-    other_sales, others = float(right >> 32), float(right & _HALF)
-    purity = (sales * sales * others + other_sales * other_sales * clicks) / (clicks * others)
-    rank = int(float64(purity).view(int64)) & ~0xFFFF | before
-    return rank & -int(min(left & _HALF, right & _HALF) >= min_leaf)
 
 
 @step

@@ -14,13 +14,13 @@ from cvrflow.components.data.rows import Rows
 from cvrflow.components.errors import CvrflowError
 from cvrflow.components.learners.forest.bins import Binned, Bins
 from cvrflow.components.learners.forest.bootstrap import Bootstrap
-from cvrflow.components.learners.forest.growing import APART, COPIES, Rules, Workspace, grow
+from cvrflow.components.learners.forest.growing import Rules, grow
 from cvrflow.components.learners.forest.nodes import ONES, UNIT, scratch_for, walk
+from cvrflow.components.learners.forest.workspace import workspace_for
 from cvrflow.components.model.protocols import Order
 from cvrflow.components.model.state import Stored
 
 Count = Annotated[int, Meta(ge=1, lt=2**31)]
-_MEMBER_BYTES = 2**28 - 1  # so that a bit's offset fits a node's 32-bit field
 _BLOCK = 4096  # rows that go down the trees together
 
 
@@ -61,7 +61,7 @@ class Forest(Struct, frozen=True, forbid_unknown_fields=True):
         sizes = binned.max(axis=1).astype(np.int64) + 1
         candidates = min(self.candidates or isqrt(len(sizes)), len(sizes))
         rules = Rules(len(rows.sizes), self.leaf_size(rows.weight.sum()), self.votes)
-        bootstrap, work = Bootstrap(weight, label, rng), _workspace(len(rows), sizes, candidates, self.trees)
+        bootstrap, work = Bootstrap(weight, label, rng), workspace_for(len(rows), sizes, candidates, self.trees)
 
         nodes, roots, filled, used = np.empty((0, 6), np.int32), np.empty(self.trees, np.int64), 0, ONES // 8 + 1
         for tree, seed in enumerate(rng.integers(2**63, size=self.trees).tolist()):
@@ -82,21 +82,3 @@ def _neighbours_together(binned: Binned) -> Indices:
     for column in binned[:16]:
         sides = sides << 1 | (column > int(column.mean()))
     return np.argsort(sides, kind="stable")
-
-
-def _workspace(rows: int, sizes: Indices, candidates: int, trees: int) -> Workspace:
-    """Room for the largest possible trees. Only what is written takes up memory."""
-    bins = int(sizes.max(initial=ONES)) + 1
-    members = np.zeros(min(trees * (rows + 2) * (bins // 8 + 2), _MEMBER_BYTES), np.uint8)
-    members[: ONES // 8] = 255
-    return Workspace(
-        members=members,
-        pending=np.empty((rows + 2, 6), np.int64),
-        draws=np.empty(2 * rows, np.uint64),
-        columns=np.arange(len(sizes)),
-        candidates=np.empty(candidates, np.int64),
-        histograms=np.zeros((candidates, max(bins, COPIES * APART)), np.int64),
-        present=np.empty((2, bins), np.int64),
-        running=np.empty(bins + 8, np.int64),
-        flags=np.zeros(bins, np.uint8),
-    )

@@ -79,7 +79,8 @@ def _divide(node: Array, members: Array, column: Array, rows: Indices, target: I
     front, back = 0, len(rows) - 1
     for index in range(len(rows)):
         row = rows[index]
-        inside = _inside(low, span, offset, members, column[uint64(row)])
+        value = column[uint64(row)]
+        inside = int64(value < span) if offset + span == ONES else _inside(low, span, offset, members, value)
         target[uint64(front)] = target[uint64(back)] = row
         front, back = front + 1 - inside, back - inside
     return front

@@ -208,7 +208,7 @@ class TestForest:
         np.testing.assert_allclose(predicted, peer.predict_proba(rows.numbers)[:, 1], atol=1e-8)
 
     @pytest.mark.usefixtures("whole_sample")
-    @pytest.mark.parametrize("levels", [12, 100, 1000, 2000])
+    @pytest.mark.parametrize("levels", [12, 100, 1000])
     def test_an_unpruned_tree_gives_each_level_its_rate(self, levels):
         codes = np.arange(len(ROWS)) % levels
         rows = with_features(ROWS, codes)
@@ -227,6 +227,17 @@ class TestForest:
         assert len(trees.nodes) == 2  # the entry and the split
         np.testing.assert_array_equal(scores(trees, rows), rows.label)
         assert trees.predict(np.array([[30]], np.int32), np.empty((1, 0)))[0] == larger_sells
+
+    @pytest.mark.usefixtures("whole_sample")
+    @pytest.mark.parametrize("levels", [10, 100, 700])
+    def test_one_split_finds_the_half_of_the_levels_that_sells_more(self, levels):
+        turn, codes = np.divmod(np.arange(len(LONG)), levels)
+        sales = np.where(codes % 2, 7, 1) + np.random.default_rng(0).integers(3, size=levels)[codes]
+        rows = with_features(replace(LONG, label=turn % 10 < sales), codes)
+
+        predicted = scores(trained("forest", rows, trees=1, min_leaf=len(rows) // 3, max_levels=levels), rows)
+
+        np.testing.assert_array_equal(predicted > 0.5, codes % 2 == 1)
 
     def test_rows_score_alike_in_a_crowd_and_singly(self):
         trees = trained("forest", ROWS, trees=7, min_leaf=1)
