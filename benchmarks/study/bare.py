@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.harness import synthetic_log
+from benchmarks.harness import WORK, synthetic_log
 from cvrflow.components.study.contest import Contest
 from cvrflow.components.study.matrix import Matrix
 from cvrflow.components.study.paper import paper_contest
@@ -24,6 +24,10 @@ class Bare(Backtests):
     def dispatch(self, blocks, advance):
         with ThreadPoolExecutor(2 * self.executor.workers) as threads:
             list(threads.map(lambda block: self.work(block, advance), blocks))
+
+
+def home_of(seed: int) -> Path:
+    return WORK / "homes" / f"seed{seed}"
 
 
 @contextmanager

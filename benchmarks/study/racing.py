@@ -1,7 +1,7 @@
 """What racing costs in accuracy. These figures do not need a quiet machine."""
 
-from benchmarks.harness import WORK, measured, print_table
-from benchmarks.study.bare import RECIPES, bare, contests
+from benchmarks.harness import measured, print_table
+from benchmarks.study.bare import RECIPES, bare, contests, home_of
 from cvrflow.components.report.labels import short_recipe
 from cvrflow.components.study.cells import Cell, best_first
 from cvrflow.components.study.paper import runs_of, selected
@@ -19,7 +19,7 @@ def sampled(track):
 def compare(seed: int) -> list[dict]:
     """The raced winner beside the best of the exhaustive estimate's shortlist, both on every window."""
     field = contests(seed, ["best_30min", "best_1hour", "test_30min", "test_1hour"])
-    with bare(WORK / "homes" / f"racing{seed}", seed) as backtests:
+    with bare(home_of(seed), seed) as backtests:
         raced = [cell for contest in field for cell in contest.enter(1, RECIPES)]
         backtests.run("raced", raced, race=True)
         estimate = [Cell(cell.track, cell.recipe) for cell in raced]

@@ -1,6 +1,7 @@
 """Stage one beside a plain loop, raced and not, on one worker and two, with and without orchestration."""
 
 import json
+import shutil
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import get_context
@@ -11,7 +12,7 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks.harness import WORK, command, measured, print_table, synthetic_log
-from benchmarks.study.bare import LOGS, RECIPES, bare, contests
+from benchmarks.study.bare import LOGS, RECIPES, bare, contests, home_of
 from cvrflow.components.model.recipe import Part, Recipe
 from cvrflow.components.study.cells import Cell
 from cvrflow.components.study.paper import runs_of, selected
@@ -108,7 +109,8 @@ def raced_in_full() -> dict:
     result = command("run", *paths, "--preset", "paper", "--race", "--dataset", "synthetic", keep=WORK / "paper")
     started = perf_counter()
     field = contests(0)
-    with TemporaryDirectory() as home, bare(Path(home), 0) as backtests:
+    shutil.rmtree(home_of(0), ignore_errors=True)  # timed afresh, and then kept for the racing benchmark
+    with bare(home_of(0), 0) as backtests:
         first = [cell for contest in field for cell in contest.enter(1, RECIPES)]
         begun = perf_counter()
         backtests.run("stage one", first, race=True)

@@ -83,15 +83,14 @@ def compare_models(candidate: Model, sitting: Model, rows: Rows, usual_auc: floa
     held_out = f"the {len(rows):,} newest rows ({rows.sales:,} sales)"
     if rows.sales < 2:  # without sales, whichever model predicts less would always win
         return Verdict(True, f"not worse than the champion, as far as {held_out} can show")
-    for name, (gain, error) in gains.items():
-        if gain_p(-gain, error) <= CHANGE_LEVEL / len(gains):
-            return Verdict(False, f"worse than the champion on {held_out}: {name} by {-gain:.4f}")
-
     pooled = pooled_auc([score_window(new[part], rows.label[part], rows.weight[part]) for part in ranges])
     if usual_auc and pooled and rows.sales >= FEWEST_SALES:
         auc, error = pooled
         if gain_p(auc - 0.5, error) > SIGNAL_LEVEL and gain_p(usual_auc - auc, error) <= SIGNAL_LEVEL:
             return Verdict(False, f"no signal in {held_out}: AUC {auc:.3f}, against {usual_auc:.3f} in its study")
+    for name, (gain, error) in gains.items():
+        if gain_p(-gain, error) <= CHANGE_LEVEL / len(gains):
+            return Verdict(False, f"worse than the champion on {held_out}: {name} by {-gain:.4f}")
     return Verdict(True, f"not worse than the champion on {held_out}")
 
 

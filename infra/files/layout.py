@@ -68,8 +68,8 @@ def find_layout(path: Path, reading: Reading) -> Layout:
         elif len({cells[0] for cells in body}) == len(body) > 1:
             header = ["", *header]
             notes.append(f"{path}: the rows have one more cell than the header, so the first is taken as an index.")
-    padded = re.compile(rf'{re.escape(separator)} +"')
-    padded_quotes = any(map(padded.search, head)) and rows != list(records(head, separator, False))
+    # Only a quote after padding starts a cell that a strict reader leaves with a leading space and quote.
+    padded_quotes = any(re.match(r' +"', cell) for _, cells in records(head, separator, False) for cell in cells)
     return Layout(separator, column_names(header, path), header_line, padded_quotes, surplus, notes)
 
 

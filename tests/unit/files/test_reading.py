@@ -224,3 +224,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyError):
         fail()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_quote_after_a_comma_inside_a_cell_is_not_taken_for_padding():
+    Path("clicks.csv").write_text('title,site\n"a, ""b""", leading\n')
+    [batch] = read_batches(Path("clicks.csv"), Reading())
+    assert batch.to_pylist() == [{"title": 'a, "b"', "site": " leading"}]
