@@ -80,7 +80,7 @@ def _divide(node: Array, members: Array, column: Array, rows: Indices, target: I
     for index in range(len(rows)):
         row = rows[index]
         value = column[uint64(row)]
-        inside = int64(value < span) if offset + span == ONES else _inside(low, span, offset, members, value)
+        inside: Any = int64(value < span) if offset + span == ONES else _inside(low, span, offset, members, value)
         target[uint64(front)] = target[uint64(back)] = row
         front, back = front + 1 - inside, back - inside
     return front
