@@ -15,9 +15,9 @@ from cvrflow.components.study.windows import Window
 _FIRST_ROUND = 2
 _STANDARD_ERRORS = 2.5
 _SALES_TO_JUDGE = 15
-# Once this many sales rank the field, only its best third goes on: near-ties would otherwise never end.
+# Once this many sales rank the field, only its best quarter goes on: near-ties would otherwise never end.
 _SALES_TO_CUT = 40
-_SMALLEST_CUT_FIELD = 4
+_SMALLEST_CUT_FIELD = 3
 
 
 def rounds(windows: Sequence[Window]) -> list[list[Window]]:
@@ -40,7 +40,7 @@ def survivors(cells: Sequence[Cell]) -> list[Cell]:
     ranked = best_first(cell for cell in cells if not cell.failure)
     leader = _placements(ranked[0]) if ranked else np.empty(0)
     if len(leader) >= _SALES_TO_CUT:
-        ranked = ranked[: max(ceil(len(ranked) / 3), _SMALLEST_CUT_FIELD)]
+        ranked = ranked[: max(ceil(len(ranked) / 4), _SMALLEST_CUT_FIELD)]
     if len(leader) >= _SALES_TO_JUDGE:
         ranked = [cell for cell in ranked if not _clearly_positive(leader - _placements(cell))]
     return [cell for cell in cells if cell in ranked]
