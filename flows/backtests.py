@@ -7,16 +7,14 @@ from itertools import zip_longest
 from math import ceil
 from threading import Lock
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
 from prefect.futures import as_completed
-from prefect.utilities.annotations import quote
 
 from cvrflow.components.model.recipe import Recipe
 from cvrflow.components.study import racing
 from cvrflow.components.study.cells import Cell, Track
 from cvrflow.components.study.evaluate import Failure, Outcomes
 from cvrflow.components.study.windows import Window
+from cvrflow.flows.tasks import opaque, uncached_task
 from cvrflow.infra.executors.base import Executor, Job, WorkerDiedError
 from cvrflow.infra.progress import bar, log
 from cvrflow.infra.store.outcomes import OutcomeStore, outcome_key
@@ -86,7 +84,7 @@ class Backtests:
 
     def dispatch(self, blocks: Iterable[Block], advance: Callable[[int], None]) -> None:
         tasks = [
-            backtest.with_options(task_run_name=block.name).submit(quote(self), quote(block), quote(advance))
+            backtest.with_options(task_run_name=block.name).submit(opaque(self), opaque(block), opaque(advance))
             for block in blocks
         ]
         for finished in as_completed(tasks):
@@ -131,7 +129,7 @@ class Backtests:
                 yield Block(block.track, dict(windows[start : start + size]))
 
 
-@task(cache_policy=NO_CACHE)
+@uncached_task("backtest")
 def backtest(backtests: Backtests, block: Block, advance: Callable[[int], None]) -> None:
     backtests.work(block, advance)
 

@@ -1,9 +1,6 @@
 """From the gate's decision to the registry: refit the winner on the newest rows, and publish it."""
 
 from msgspec.structs import replace
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
 
 from cvrflow.components.model.card import Figures, Verdict
 from cvrflow.components.model.recipe import Recipe
@@ -13,6 +10,7 @@ from cvrflow.components.study.gate import Decision
 from cvrflow.components.study.refitting import check_refit, first_unseen, fit_newest, is_older
 from cvrflow.components.study.traffic import Traffic
 from cvrflow.flows.promote import publish
+from cvrflow.flows.tasks import opaque, uncached_task
 from cvrflow.infra.progress import log
 from cvrflow.infra.settings import Settings
 from cvrflow.registry.champions import Registry
@@ -20,8 +18,8 @@ from cvrflow.registry.entries import CHALLENGER, Version
 
 _DOMINANT = 0.5
 
-refit = task(fit_newest, name="refit on the newest rows", cache_policy=NO_CACHE)
-compare = task(check_refit, name="compare with the champion", cache_policy=NO_CACHE)
+refit = uncached_task("refit on the newest rows")(fit_newest)
+compare = uncached_task("compare with the champion")(check_refit)
 
 
 def settle(
@@ -49,7 +47,7 @@ def settle(
     else:
         standing = _crown(settings, dataset, traffic, recipe, figures, verdict, champion, study_run)
     if settings.preset == "deep" and recipe and not standing.importance:  # paper 2's Figure 2
-        _, card = refit(dataset, quote(traffic), recipe, settings.seed, figures, verdict, study_run)
+        _, card = refit(dataset, opaque(traffic), recipe, settings.seed, figures, verdict, study_run)
         standing = replace(standing, importance=card.importance, fits=standing.fits + 1)
     return standing
 
@@ -62,7 +60,7 @@ def refresh(
     if first_unseen(traffic, card) == len(traffic.rows):
         standing = unchanged(champion, "the champion's recipe stays, and there are no newer rows to refit it on")
         return replace(standing, importance=card.importance)
-    verdict = compare(quote(traffic), card, quote(Registry(settings).load(champion)), settings.seed)
+    verdict = compare(opaque(traffic), card, opaque(Registry(settings).load(champion)), settings.seed)
     if not verdict.passed:
         return replace(unchanged(champion, f"the refit is held back: {verdict.reason}"), fits=1)
     verdict = Verdict(True, f"{why}refitted, and {verdict.reason}")
@@ -72,7 +70,10 @@ def refresh(
 
 def unchanged(champion: Version | None, reason: str) -> Standing:
     return Standing(
-        promoted=False, reason=reason, model=champion and champion.name, version=champion and champion.number
+        promoted=False,
+        reason=reason,
+        model=champion.name if champion else None,
+        version=champion.number if champion else None,
     )
 
 
@@ -89,16 +90,16 @@ def _crown(
     if waiting := _same_challenger(settings, dataset, traffic, recipe):
         reason = f"version {waiting.number} already waits as the challenger for `cvrflow promote`"
         return Standing(promoted=False, reason=reason, model=waiting.name, version=waiting.number)
-    model, card = refit(dataset, quote(traffic), recipe, settings.seed, figures, verdict, study_run)
+    model, card = refit(dataset, opaque(traffic), recipe, settings.seed, figures, verdict, study_run)
     if not card.verdict.passed:
         return unchanged(champion, card.verdict.reason)
     _point_out_dominance(traffic.name, card.importance)
-    published = publish(quote(settings), quote(model), quote(card), champion and champion.number)
+    published = publish(opaque(settings), opaque(model), opaque(card), champion.number if champion else None)
     return Standing(
         promoted=published.promoted,
         reason=published.reason,
         model=published.model,
-        version=published.version or (champion and champion.number),
+        version=published.version or (champion.number if champion else None),
         importance=card.importance,
         fits=1,
     )

@@ -1,14 +1,13 @@
 """Measure the champions on the clicks since their training, and raise an event when they drift."""
 
-from prefect import flow, task
-from prefect.cache_policies import NO_CACHE
+from prefect import flow
 from prefect.events import emit_event
-from prefect.utilities.annotations import quote
 
 from cvrflow.components.study.monitoring import Health, check_health
 from cvrflow.components.study.refitting import first_unseen
 from cvrflow.components.study.traffic import Traffic
 from cvrflow.components.study.windows import Window
+from cvrflow.flows.tasks import opaque, uncached_task
 from cvrflow.infra.settings import Settings
 from cvrflow.infra.sources import Clicks, current
 from cvrflow.infra.store.reports import load_health, save_health
@@ -28,7 +27,7 @@ def monitor(settings: Settings, stored: bool = False, clicks: Clicks | None = No
         before = load_health(settings.state, data.dataset)
         for name, (traffic,) in data.traffic(settings).items():
             if champion := registry.champion(data.dataset, name):
-                health[name] = measure(quote(registry), quote(champion), quote(traffic))
+                health[name] = measure(opaque(registry), opaque(champion), opaque(traffic))
                 if health[name].alarms and not _alarmed_before(health[name], before.get(name)):
                     _announce(data.dataset, name, health[name])
         save_health(settings.state, data.dataset, health)
@@ -37,7 +36,7 @@ def monitor(settings: Settings, stored: bool = False, clicks: Clicks | None = No
     return monitor_champions()
 
 
-@task(name="measure the champion", cache_policy=NO_CACHE)
+@uncached_task("measure the champion")
 def measure(registry: Registry, champion: Version, traffic: Traffic) -> Health:
     rows = traffic.rows
     since = Window(max(first_unseen(traffic, champion.card), len(rows) - _MOST_ROWS), len(rows))

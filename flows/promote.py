@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
 
 from cvrflow.components.model.card import ModelCard
 from cvrflow.components.model.model import Model
+from cvrflow.flows.tasks import uncached_task
 from cvrflow.infra.settings import Settings
 from cvrflow.registry.by_hand import Move
 from cvrflow.registry.promotion import Publication, publish_model
@@ -17,7 +16,7 @@ CHALLENGED = "cvrflow.model.challenged"
 ROLLED_BACK = "cvrflow.model.rolled-back"
 
 
-@task(name="publish", cache_policy=NO_CACHE)
+@uncached_task("publish")
 def publish(settings: Settings, model: Model, card: ModelCard, expected: int | None) -> Publication:
     """Check the saved form, register it, and move `champion`, or only `challenger` where a person must decide."""
     publication = publish_model(settings, model, card, expected)

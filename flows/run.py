@@ -8,9 +8,7 @@ from pathlib import Path
 
 from filelock import Timeout
 from msgspec.structs import replace
-from prefect import flow, task
-from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
+from prefect import flow
 
 from cvrflow import __version__
 from cvrflow.components.context.groups import feature_groups
@@ -22,6 +20,7 @@ from cvrflow.components.study.plan import make_plan
 from cvrflow.components.validation.result import ValidationResult
 from cvrflow.flows.crowning import settle
 from cvrflow.flows.study import Brief, Study, study
+from cvrflow.flows.tasks import opaque, uncached_task
 from cvrflow.flows.validate import validate
 from cvrflow.infra.progress import log
 from cvrflow.infra.services.session import running
@@ -77,7 +76,7 @@ def run(
                     )
                     for contest in result.contests
                 }
-                finished = report(*map(quote, (settings, data, validations, result, standings)), began)
+                finished = report(settings, opaque(data), validations, opaque(result), standings, began)
                 reasons = {name: standing.reason for name, standing in standings.items()}
                 tracker.log_result(reasons, finished.record.fits, finished.record.seconds, finished.report)
         return finished
@@ -90,7 +89,7 @@ def check_and_keep(clicks: Clicks, settings: Settings) -> list[ValidationResult]
     results = []
     for source, snapshot in clicks.snapshots.items():
         name = f"{clicks.dataset}/{source}" if source else clicks.dataset
-        results.append(validate(quote(snapshot), name, quote(settings)))
+        results.append(validate(opaque(snapshot), name, opaque(settings)))
     for snapshot in sorted(clicks.snapshots.values(), key=lambda snapshot: snapshot is clicks.newest):
         save_snapshot(settings.state, clicks.dataset, snapshot)
     return results
@@ -108,7 +107,7 @@ def one_at_a_time(settings: Settings, dataset: str) -> Iterator[None]:
         yield
 
 
-@task(name="report", cache_policy=NO_CACHE)
+@uncached_task("report")
 def report(
     settings: Settings,
     clicks: Clicks,

@@ -4,10 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from time import monotonic
 
-from prefect import flow, task
-from prefect.cache_policies import NO_CACHE
+from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from cvrflow.components.durations import seconds
 from cvrflow.components.model.recipe import Recipe
@@ -20,6 +18,7 @@ from cvrflow.components.study.plan import Plan
 from cvrflow.components.study.selection import Selection, select
 from cvrflow.components.study.traffic import Traffic
 from cvrflow.flows.backtests import Backtests
+from cvrflow.flows.tasks import opaque, uncached_task
 from cvrflow.infra.executors.base import Executor, open_executor
 from cvrflow.infra.progress import log
 from cvrflow.infra.settings import Settings
@@ -67,7 +66,7 @@ def _two_stages(brief: Brief, backtests: Backtests) -> Study:
 
     first = [cell for c in contests for cell in c.enter(1, plan.recipes_for(len(c.newest.rows)))]
     backtests.run("Stage one", first, plan.race)
-    record_cells(quote(brief.tracker), quote(first))
+    record_cells(opaque(brief.tracker), opaque(first))
 
     runs = paper.runs_of(first) if plan.preset == "paper" else []
     selection = select(runs) if runs else None
@@ -77,13 +76,13 @@ def _two_stages(brief: Brief, backtests: Backtests) -> Study:
 
     second = [cell for c in contests for cell in c.enter(2, [*c.finalists, plan.baseline])]
     backtests.run("Stage two", second, race=False)
-    record_cells(quote(brief.tracker), quote(second))
+    record_cells(opaque(brief.tracker), opaque(second))
 
-    decisions = {contest.name: gate(quote(contest), quote(brief)) for contest in contests}
+    decisions = {contest.name: gate(opaque(contest), opaque(brief)) for contest in contests}
     return Study(plan, contests, decisions, selection, backtests.fits)
 
 
-@task(name="log to MLflow", cache_policy=NO_CACHE)
+@uncached_task("log to MLflow")
 def record_cells(tracker: StudyTracker, cells: Sequence[Cell]) -> None:
     for cell in cells:
         tracker.log_cell(cell)
@@ -94,7 +93,7 @@ def record_cells(tracker: StudyTracker, cells: Sequence[Cell]) -> None:
         log.warning("%s more cells failed; the report lists them.", len(failed) - 3)
 
 
-@task(name="gate", cache_policy=NO_CACHE)
+@uncached_task("gate")
 def gate(contest: Contest, brief: Brief) -> Decision:
     champion, plan = brief.champions.get(contest.name), brief.plan
     return decide(contest.evidence(champion, plan.favourite, brief.settings.seed, by_median=plan.preset == "paper"))

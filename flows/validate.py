@@ -2,14 +2,13 @@
 
 import re
 
-from prefect import task
 from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
 
 from cvrflow.components.data.snapshot import Snapshot
 from cvrflow.components.errors import ValidationError
 from cvrflow.components.validation.result import ValidationResult
+from cvrflow.flows.tasks import uncached_task
 from cvrflow.infra.home import safe_name
 from cvrflow.infra.progress import log
 from cvrflow.infra.settings import Settings
@@ -18,7 +17,7 @@ from cvrflow.infra.store.baselines import check_snapshot
 FAILED_EVENT = "cvrflow.validation.failed"
 
 
-@task(name="validate", cache_policy=NO_CACHE, persist_result=False)
+@uncached_task("validate")
 def validate(snapshot: Snapshot, dataset: str, settings: Settings) -> ValidationResult:
     """Check the snapshot with Great Expectations. A failure stops the flow."""
     result = check_snapshot(snapshot, dataset, settings)

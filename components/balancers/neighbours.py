@@ -42,7 +42,8 @@ def _search(codes: Codes, numbers: Floats, members: Indices, starts: Indices, co
     differing, distance, best = np.empty(groups, np.int32), np.empty(groups), np.empty(count)
     for group in range(groups):
         if starts[group + 1] - starts[group] >= count:
-            found[group] = members[starts[group] : starts[group] + count]
+            for place in range(count):  # a slice would take seconds more to compile
+                found[group, place] = members[starts[group] + place]
             continue
         differing[:] = 0
         for column in range(len(codes)):

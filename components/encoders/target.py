@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from cvrflow.components.arrays import Bools, Codes, Floats, kernel
+from cvrflow.components.arrays import Bools, Codes, Floats, frozen, kernel
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.encoders.tables import NumberTable, starts_of
 
@@ -23,7 +23,9 @@ class Target(Struct, frozen=True, forbid_unknown_fields=True):
         starts = starts_of(rows.sizes)
         positions = rows.codes + starts.astype(np.int32)
         counts = np.log(np.maximum(np.bincount(positions.ravel(), minlength=sum(rows.sizes)), 1))
-        earlier, final = _lifts(positions, rows.label, rows.weight, len(counts), float(self.smoothing))
+        earlier, final = _lifts(
+            frozen(positions), frozen(rows.label), frozen(rows.weight, float), len(counts), float(self.smoothing)
+        )
         table = NumberTable(starts, np.column_stack([np.log(final), counts]))
         own = np.stack([np.log(earlier), counts.take(positions)], axis=2)
         numbers = np.hstack([own.reshape(len(rows), 2 * len(starts)), rows.numbers])

@@ -47,7 +47,8 @@ def as_csv(table: Table) -> str:
         return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in [table.headers, *table.rows])
+    lines: list[Sequence[Value]] = [table.headers, *table.rows]
+    csv.writer(text, lineterminator="\n").writerows(map(inert, line) for line in lines)
     return text.getvalue()
 
 

@@ -38,7 +38,8 @@ def placements(scores: Floats, label: Bools, weight: Floats) -> Floats:
 
     def share_below(of: Bools) -> Floats:
         at = np.bincount(rank, weight * of)
-        return ((np.cumsum(at) - at / 2) / (at.sum() or 1))[rank]
+        shares: Floats = ((np.cumsum(at) - at / 2) / (at.sum() or 1))[rank]
+        return shares
 
     return np.where(label, share_below(~label), 1 - share_below(label))
 

@@ -79,8 +79,8 @@ def within_horizon(rows: Rows, horizon: float) -> Rows:
 def _rough_rates(rows: Rows, label: Bools, arrived: Floats) -> Floats:
     """Each click's final rate as a product of one factor per column: a likely click is likelier to be merely late."""
     sold, exposure = rows.weight * label, rows.weight * arrived
-    rate = np.full(len(rows), sold.sum() / (exposure.sum() or 1))
+    rate: Floats = np.full(len(rows), sold.sum() / (exposure.sum() or 1))
     for codes in rows.codes.T:
         factor = (np.bincount(codes, sold) + _PRIOR_SALES) / (np.bincount(codes, exposure * rate) + _PRIOR_SALES)
         rate *= factor[codes]
-    return np.minimum(rate, _HIGHEST_RATE)
+    return rate.clip(max=_HIGHEST_RATE)

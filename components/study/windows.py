@@ -91,7 +91,7 @@ def _reach(history: Rows, length: str, as_of: float) -> int:
 def _thinned(rows: Rows, as_of: float, seed: int) -> Rows:
     """Every sale, and a weighted sample of the rest."""
     sold = known_sales(rows, as_of)
-    share = MOST_NON_SALES / max(len(rows) - np.count_nonzero(sold), 1)
+    share = MOST_NON_SALES / max(int(np.count_nonzero(~sold)), 1)
     if share >= 1:
         return rows
     kept = sold | (generator(seed, "thinning", len(rows)).random(len(rows), np.float32) < share)

@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from queue import LifoQueue
 from threading import Lock, Thread
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -128,6 +129,6 @@ def _work(folder: Path, job: Job) -> Outcomes:
 @cache
 def _mapped(folder: Path) -> Rows:
     # Copy-on-write, because Numba would compile every kernel a second time for read-only arrays.
-    arrays = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c")) for name in _ARRAYS}
+    arrays: dict[str, Any] = {name: np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c")) for name in _ARRAYS}
     empty: Rows = pickle.loads((folder / "rest").read_bytes())
     return replace(empty, **arrays)
