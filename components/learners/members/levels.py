@@ -12,7 +12,7 @@ from cvrflow.components.learners.members.parents import Bins, Parents
 from cvrflow.components.learners.multipliers import fit_multipliers
 
 # First guesses at the variance of the multipliers. The rows overrule them.
-_COLUMN, _DERIVED, _DRIFT = 0.2, 0.01, 0.02
+_COLUMN, _PARENT, _PAIR, _DRIFT = 0.3, 0.004, 0.025, 0.02
 _PERIODS = 8
 
 
@@ -21,14 +21,14 @@ def fit_levels(rows: Rows, spelled: dict[int, Floats], pairs: int) -> Member:
     bins, rows = Bins.fit(rows)
     features = len(rows.sizes)
     parents, rows, quartiles = Parents.fit(rows, spelled, bins.orders())
-    variances = [_COLUMN] * categories + [_DERIVED] * (len(rows.sizes) - categories)
+    variances = [_COLUMN] * categories + [_PARENT] * (len(rows.sizes) - categories)
     alone = fit_multipliers(rows, variances, sweeps=8)
 
     # A number is crossed by its quartiles, since its bins would leave too few rows in each pair.
     crossable = [*range(categories), *(quartiles.get(column, column) for column in range(categories, features))]
     found = useful_pairs(rows, alone.predict(rows.codes, rows.numbers), crossable, pairs)
     crossed, rows = Crossed.fit(rows, found, min_rows=2)
-    variances += [_DERIVED] * len(found) + [_DRIFT] * (_PERIODS - 1)
+    variances += [_PAIR] * len(found) + [_DRIFT] * (_PERIODS - 1)
     linear = fit_multipliers(_with_periods(rows), variances, sweeps=20, start=alone)
     linear = replace(linear, offsets=linear.offsets[: len(rows.sizes)], effects=linear.effects[: sum(rows.sizes)])
     return Member((bins, parents, crossed), linear)

@@ -25,6 +25,25 @@ class Member(Stored):
 
 
 @dataclass(frozen=True, eq=False)
+class Trend(Stored):
+    """The numbers' training ranges, and their slopes, which hold for one more width of a range on either side."""
+
+    low: Floats
+    high: Floats
+    slopes: Floats
+
+    def within(self, numbers: Floats) -> Floats:
+        return np.minimum(np.maximum(numbers, self.low), self.high)
+
+    def effect(self, excess: Floats) -> Floats:
+        """The log-odds that come of lying so far outside the ranges. A missing number adds none."""
+        width = self.high - self.low
+        followed = np.minimum(np.maximum(excess, -width), width)
+        effect: Floats = (np.where(np.isnan(followed), 0, followed) * self.slopes).sum(axis=1)
+        return effect
+
+
+@dataclass(frozen=True, eq=False)
 class AlsoNumbers(Stored):
     """Offers categories of integers as numbers too."""
 

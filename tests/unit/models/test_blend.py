@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from cvrflow.components.errors import InputError
 from cvrflow.components.learners.catalogue import make_learner
 from cvrflow.components.learners.multipliers import fit_multipliers
+from cvrflow.components.model.calibration import log_odds, sigmoid
 from cvrflow.components.model.fitting import Training, fit
 from cvrflow.components.model.recipe import Part, Recipe
 from cvrflow.components.model.vocabulary import Vocabulary
@@ -67,6 +68,29 @@ def test_a_new_level_is_taken_for_one_of_the_rare():
     rare = rng.random(N) < 0.1
     site = np.char.add("x", np.where(rare, np.arange(N) + 20, rng.integers(20, size=N)).astype(str))
     assert auc(LEVELS, log_of(np.where(rare, 0.4, 0.03), site=site)) > 0.72
+
+
+def drifted(slope, prices):
+    """A model whose prices lay between 0 and 1, and its log-odds for the same clicks at each of these prices."""
+    rng = np.random.default_rng(0)
+    one, other = rng.integers(6, size=(2, N))
+    log = pd.DataFrame({"one": one, "other": other, "price": rng.random(N)})
+    log["sale"] = (rng.random(N) < sigmoid(-2.5 + 2 * ((one + other) % 2) + slope * log["price"].to_numpy())) * 1
+    rows = rows_of(log, ["one", "other"], ["price"])
+    model, _ = Training(rows, 0).fit(Recipe.of("onehot", "none", Part("blend", {"rounds": 20})))
+    return rows.label, [log_odds(model.predict_rows(replace(rows, numbers=np.full((N, 1), at)))) for at in prices]
+
+
+def test_it_follows_a_number_beyond_its_range_but_not_for_ever():
+    _, (near, far, farther, absurd, missing) = drifted(1.5, [1.3, 1.9, 3, 1e300, np.nan])
+    assert (far - near).mean() == pytest.approx(1.5 * 0.6, rel=0.25)
+    assert absurd == pytest.approx(farther)
+    assert missing.mean() < near.mean()
+
+
+def test_a_drifting_number_without_an_effect_leaves_the_pairs_their_say():
+    label, (inside, outside) = drifted(0, [0.5, 50])
+    assert roc_auc_score(label, outside) > roc_auc_score(label, inside) - 0.01 > 0.68
 
 
 def test_a_class_weight_moves_only_the_odds():
