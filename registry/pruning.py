@@ -9,7 +9,7 @@ from cvrflow.infra.services.mlflow_store import local_artifacts
 from cvrflow.registry.champions import Registry
 from cvrflow.registry.client import reaching_mlflow
 from cvrflow.registry.entries import Version
-from cvrflow.registry.readers import _every
+from cvrflow.registry.readers import every
 
 _PARENT = "mlflow.parentRunId"
 
@@ -23,13 +23,13 @@ def old_runs(registry: Registry, before: float) -> list[Any]:
     from mlflow.entities import ViewType
 
     client = registry.client
-    needed = {version.run_id for version in _every(client.search_model_versions, "")}
+    needed = {version.run_id for version in every(client.search_model_versions, "")}
     needed |= {version.card.study_run for version in registered(registry)}
     old = []
-    for experiment in _every(client.search_experiments, "name LIKE 'cvrflow%'"):
+    for experiment in every(client.search_experiments, "name LIKE 'cvrflow%'"):
         search = partial(client.search_runs, [experiment.experiment_id], run_view_type=ViewType.ALL)
         # Newest first. Only their descriptions are kept, since a study's metrics take memory.
-        runs = [(run.info, run.data.tags.get(_PARENT) or run.info.run_id) for run in _every(search, "")]
+        runs = [(run.info, run.data.tags.get(_PARENT) or run.info.run_id) for run in every(search, "")]
         recent = {study for info, study in runs if (info.end_time or info.start_time) >= before * 1000}
         kept = needed | recent | {study for _, study in runs[:1]}
         old += [info for info, study in runs if study not in kept and info.run_id not in needed]

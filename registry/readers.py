@@ -24,14 +24,14 @@ class ClientReader:
     def entries(self) -> list[Entry]:
         return [
             Entry(model.name, dict(model.tags), {alias: int(number) for alias, number in model.aliases.items()})
-            for model in _every(self.client.search_registered_models, f"tags.`{TRAFFIC_TAG}` LIKE '%'")
+            for model in every(self.client.search_registered_models, f"tags.`{TRAFFIC_TAG}` LIKE '%'")
         ]
 
     def versions(self, name: str, number: int | None = None) -> list[Version]:
         found = []
         if number is None:
             # Names come from `model_name`, so they hold no quote.
-            found = list(_every(self.client.search_model_versions, f"name = '{name}'"))
+            found = list(every(self.client.search_model_versions, f"name = '{name}'"))
         else:
             with reaching_mlflow(), tolerating("RESOURCE_DOES_NOT_EXIST"):
                 found = [self.client.get_model_version(name, str(number))]
@@ -77,7 +77,7 @@ class FileReader:
             yield store
 
 
-def _every(search: Callable[..., Any], condition: str) -> Iterator[Any]:
+def every(search: Callable[..., Any], condition: str) -> Iterator[Any]:
     token = None
     while True:
         with reaching_mlflow():

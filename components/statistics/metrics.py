@@ -46,7 +46,8 @@ def placements(scores: Floats, label: Bools, weight: Floats) -> Floats:
 
 def pairs_of_rows(label: Bools, weight: Floats) -> Floats:
     """The weight of the sale and non-sale pairs that each row is part of."""
-    return weight * np.where(label, weight[~label].sum(), weight[label].sum())
+    pairs: Floats = weight * np.where(label, weight[~label].sum(), weight[label].sum())
+    return pairs
 
 
 def log_losses(scores: Floats, label: Bools) -> Floats:

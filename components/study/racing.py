@@ -24,7 +24,7 @@ def rounds(windows: Sequence[Window]) -> list[list[Window]]:
     """Each round doubles the windows seen, and spreads them over the stage.
 
     >>> rounds(range(10))
-    [[0, 5], [7, 2], [8, 3, 1, 6], [4, 9]]
+    [[0, 6], [2, 8], [4, 1, 7, 3], [9, 5]]
     """
     golden_steps = np.arange(len(windows)) * (5**0.5 - 1) / 2 % 1
     order = [windows[rank] for rank in np.argsort(np.argsort(golden_steps))]
