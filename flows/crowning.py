@@ -1,12 +1,17 @@
 """From the gate's decision to the registry: refit the winner on the newest rows, and publish it."""
 
+from dataclasses import dataclass
+
 from msgspec.structs import replace
 
-from cvrflow.components.model.card import Figures, Verdict
+from cvrflow.components.errors import CvrflowError
+from cvrflow.components.model.card import Figures, ModelCard, Verdict
+from cvrflow.components.model.model import Model
 from cvrflow.components.model.recipe import Recipe
 from cvrflow.components.report.record import Standing
 from cvrflow.components.study.contest import Contest
 from cvrflow.components.study.gate import Decision
+from cvrflow.components.study.plan import make_plan
 from cvrflow.components.study.refitting import check_refit, first_unseen, fit_newest, is_older
 from cvrflow.components.study.traffic import Traffic
 from cvrflow.flows.promote import publish
@@ -16,10 +21,34 @@ from cvrflow.infra.settings import Settings
 from cvrflow.registry.champions import Registry
 from cvrflow.registry.entries import CHALLENGER, Version
 
-_DOMINANT = 0.5
-
 refit = uncached_task("refit on the newest rows")(fit_newest)
 compare = uncached_task("compare with the champion")(check_refit)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A recipe that may become the champion of some traffic, and its record."""
+
+    settings: Settings
+    dataset: str
+    traffic: Traffic
+    recipe: Recipe
+    figures: Figures
+    study_run: str | None
+
+    def fit(self, verdict: Verdict) -> tuple[Model, ModelCard]:
+        seed = self.settings.seed
+        return refit(self.dataset, opaque(self.traffic), self.recipe, seed, self.figures, verdict, self.study_run)
+
+
+def runnable_recipe(settings: Settings, champion: Version | None) -> Recipe | None:
+    """The champion's recipe, unless it names code that only the registry vouches for."""
+    if not (champion and champion.is_ours):
+        return None
+    if strangers := make_plan(settings.preset, settings.matrix, None).strangers(champion.card.recipe, settings.trusted):
+        log.warning("The recipe of %s is not run: `trusted` does not list %s.", champion, ", ".join(strangers))
+        return None
+    return champion.card.recipe
 
 
 def settle(
@@ -33,38 +62,37 @@ def settle(
 ) -> Standing:
     """Act on a study's decision for one traffic type."""
     traffic, recipe, verdict = contest.newest, decision.recipe, decision.verdict
-    figures = contest.figures(recipe)
     if promote:
         Registry(settings).note_traffic(dataset, traffic.name, traffic.rate, traffic.rows.schema)
-    if not (recipe and verdict.passed):
+    if recipe is None:
+        return unchanged(champion, verdict.reason)
+    candidate = Candidate(settings, dataset, traffic, recipe, contest.figures(recipe), study_run)
+    if not verdict.passed:
         standing = unchanged(champion, verdict.reason)
     elif not promote:
         standing = unchanged(champion, f"a study promotes nothing; the winner passes the gate: {verdict.reason}")
-    elif champion and champion.is_ours and (champion.card.recipe, champion.card.basis) == (recipe, traffic.basis):
-        standing = refresh(settings, traffic, champion, figures, study_run, f"{verdict.reason}; ")
-    elif champion and champion.is_ours and is_older(traffic, champion.card):
-        standing = unchanged(champion, "the champion was trained on newer rows than this log has")
     else:
-        standing = _crown(settings, dataset, traffic, recipe, figures, verdict, champion, study_run)
-    if settings.preset == "deep" and recipe and not standing.importance:  # paper 2's Figure 2
-        _, card = refit(dataset, opaque(traffic), recipe, settings.seed, figures, verdict, study_run)
-        standing = replace(standing, importance=card.importance, fits=standing.fits + 1)
+        standing = _succeed(candidate, verdict, champion, contest) if champion else _crown(candidate, verdict, None)
+    if settings.preset == "deep" and not standing.importance:  # paper 2's Figure 2
+        standing = replace(standing, importance=candidate.fit(verdict)[1].importance, fits=standing.fits + 1)
     return standing
 
 
-def refresh(
-    settings: Settings, traffic: Traffic, champion: Version, figures: Figures, study_run: str | None, why: str = ""
-) -> Standing:
+def refresh(candidate: Candidate, champion: Version, why: str = "") -> Standing:
     """Refit the champion's own recipe, if there are newer rows and the result is no worse."""
-    card = champion.card
+    traffic, card = candidate.traffic, champion.card
+    try:
+        sitting = Registry(candidate.settings).load(champion)
+    except CvrflowError as error:
+        log.warning("%s", error)
+        return _crown(candidate, Verdict(True, f"{why}refitted"), champion, f"{champion} does not load to be compared")
     if first_unseen(traffic, card) == len(traffic.rows):
         standing = unchanged(champion, "the champion's recipe stays, and there are no newer rows to refit it on")
         return replace(standing, importance=card.importance)
-    verdict = compare(opaque(traffic), card, opaque(Registry(settings).load(champion)), settings.seed)
+    verdict = compare(opaque(traffic), card, opaque(sitting), candidate.settings.seed)
     if not verdict.passed:
         return replace(unchanged(champion, f"the refit is held back: {verdict.reason}"), fits=1)
-    verdict = Verdict(True, f"{why}refitted, and {verdict.reason}")
-    standing = _crown(settings, card.dataset, traffic, card.recipe, figures, verdict, champion, study_run)
+    standing = _crown(candidate, Verdict(True, f"{why}refitted, and {verdict.reason}"), champion)
     return replace(standing, fits=standing.fits + 1)
 
 
@@ -77,54 +105,51 @@ def unchanged(champion: Version | None, reason: str) -> Standing:
     )
 
 
-def _crown(
-    settings: Settings,
-    dataset: str,
-    traffic: Traffic,
-    recipe: Recipe,
-    figures: Figures,
-    verdict: Verdict,
-    champion: Version | None,
-    study_run: str | None,
-) -> Standing:
-    if waiting := _same_challenger(settings, dataset, traffic, recipe):
-        reason = f"version {waiting.number} already waits as the challenger for `cvrflow promote`"
-        return Standing(promoted=False, reason=reason, model=waiting.name, version=waiting.number)
-    model, card = refit(dataset, opaque(traffic), recipe, settings.seed, figures, verdict, study_run)
+def waiting_challenger(settings: Settings, dataset: str, traffic: str, doubt: str | None = None) -> Version | None:
+    """The version that a person has yet to decide on."""
+    registry = Registry(settings)
+    entry = registry.entry(dataset, traffic)
+    if not entry or CHALLENGER not in entry.aliases or not (doubt or entry.paused or settings.promotion == "manual"):
+        return None
+    waiting = registry.version(entry.name, entry.aliases[CHALLENGER])
+    return waiting if waiting.is_ours else None
+
+
+def _succeed(candidate: Candidate, verdict: Verdict, champion: Version, contest: Contest) -> Standing:
+    """A winner that could not be measured against the champion only becomes the challenger."""
+    if not champion.is_ours:
+        return _crown(candidate, verdict, champion, f"{champion} was not registered by cvrflow and cannot be compared")
+    traffic, card = candidate.traffic, champion.card
+    if (card.recipe, card.basis) == (candidate.recipe, traffic.basis):
+        return refresh(candidate, champion, f"{verdict.reason}; ")
+    if is_older(traffic, card):
+        return unchanged(champion, "the champion was trained on newer rows than this log has")
+    doubt = None
+    if options := traffic.left_unstated(card):
+        doubt = f"the champion was trained with {' and '.join(options)}, which this run was not given"
+    elif card.basis != traffic.basis:
+        verdict = Verdict(True, f"{verdict.reason}; it replaces a champion with other columns, true rate or horizon")
+    elif not contest.final_cells(card.recipe):
+        doubt = "the champion's recipe could not be tested, so the winner was not compared with it"
+    return _crown(candidate, verdict, champion, doubt)
+
+
+def _crown(candidate: Candidate, verdict: Verdict, champion: Version | None, doubt: str | None = None) -> Standing:
+    settings, traffic = candidate.settings, candidate.traffic
+    waiting = waiting_challenger(settings, candidate.dataset, traffic.name, doubt)
+    same = (candidate.recipe, traffic.basis, traffic.snapshot.digest)
+    if waiting and (waiting.card.recipe, waiting.card.basis, waiting.card.snapshot) == same:
+        return unchanged(waiting, f"version {waiting.number} already waits as the challenger for `cvrflow promote`")
+    model, card = candidate.fit(verdict)
     if not card.verdict.passed:
         return unchanged(champion, card.verdict.reason)
-    _point_out_dominance(traffic.name, card.importance)
-    published = publish(opaque(settings), opaque(model), opaque(card), champion.number if champion else None)
+    sitting = champion.number if champion else None
+    published = publish(opaque(settings), opaque(model), opaque(card), sitting, doubt)
     return Standing(
         promoted=published.promoted,
         reason=published.reason,
         model=published.model,
-        version=published.version or (champion.number if champion else None),
+        version=published.version or sitting,
         importance=card.importance,
         fits=1,
     )
-
-
-def _same_challenger(settings: Settings, dataset: str, traffic: Traffic, recipe: Recipe) -> Version | None:
-    """While a person has yet to decide, the same model is not registered again with every run."""
-    registry = Registry(settings)
-    entry = registry.entry(dataset, traffic.name)
-    if not entry or CHALLENGER not in entry.aliases or not (entry.paused or settings.promotion == "manual"):
-        return None
-    waiting = registry.version(entry.name, entry.aliases[CHALLENGER])
-    wanted = (recipe, traffic.basis, traffic.snapshot.digest)
-    return (
-        waiting
-        if waiting.is_ours and (waiting.card.recipe, waiting.card.basis, waiting.card.snapshot) == wanted
-        else None
-    )
-
-
-def _point_out_dominance(traffic: str, importance: dict[str, float]) -> None:
-    for name, share in importance.items():
-        if share > _DOMINANT and len(importance) > 2:
-            log.warning(
-                '"%s" carries %.0f%% of the model for %s. '
-                "If it is known only after the click, leave it out with --ignore.",
-                *(name, 100 * share, traffic),
-            )

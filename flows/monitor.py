@@ -8,6 +8,7 @@ from cvrflow.components.study.refitting import first_unseen
 from cvrflow.components.study.traffic import Traffic
 from cvrflow.components.study.windows import Window
 from cvrflow.flows.tasks import opaque, uncached_task
+from cvrflow.infra.progress import log
 from cvrflow.infra.settings import Settings
 from cvrflow.infra.sources import Clicks, current
 from cvrflow.infra.store.reports import load_health, save_health
@@ -26,8 +27,11 @@ def monitor(settings: Settings, stored: bool = False, clicks: Clicks | None = No
         data, registry, health = clicks or current(settings, stored), Registry(settings), {}
         before = load_health(settings.state, data.dataset)
         for name, (traffic,) in data.traffic(settings).items():
-            if champion := registry.champion(data.dataset, name):
-                health[name] = measure(opaque(registry), opaque(champion), opaque(traffic))
+            champion = registry.champion(data.dataset, name)
+            if champion and not champion.is_ours:
+                log.warning("%s was not registered by cvrflow, so it is not measured.", champion)
+            elif champion:
+                health[name] = measure(opaque(registry), opaque(champion), opaque(traffic.as_for(champion.card)))
                 if health[name].alarms and not _alarmed_before(health[name], before.get(name)):
                     _announce(data.dataset, name, health[name])
         save_health(settings.state, data.dataset, health)

@@ -17,9 +17,11 @@ ROLLED_BACK = "cvrflow.model.rolled-back"
 
 
 @uncached_task("publish")
-def publish(settings: Settings, model: Model, card: ModelCard, expected: int | None) -> Publication:
+def publish(
+    settings: Settings, model: Model, card: ModelCard, expected: int | None, doubt: str | None = None
+) -> Publication:
     """Check the saved form, register it, and move `champion`, or only `challenger` where a person must decide."""
-    publication = publish_model(settings, model, card, expected)
+    publication = publish_model(settings, model, card, expected, doubt)
     if publication.version is not None:
         details = {"version": publication.version, "previous": expected, "reason": publication.reason}
         _emit(PROMOTED if publication.promoted else CHALLENGED, publication.model, card.dataset, card.traffic, details)

@@ -13,12 +13,13 @@ from prefect import flow
 from cvrflow import __version__
 from cvrflow.components.context.groups import feature_groups
 from cvrflow.components.errors import InputError
+from cvrflow.components.model.importance import dominance_notes
 from cvrflow.components.report.paper_tables import paper_tables
 from cvrflow.components.report.record import Record, Standing
 from cvrflow.components.report.summary import traffic_record
 from cvrflow.components.study.plan import make_plan
 from cvrflow.components.validation.result import ValidationResult
-from cvrflow.flows.crowning import settle
+from cvrflow.flows.crowning import runnable_recipe, settle
 from cvrflow.flows.study import Brief, Study, study
 from cvrflow.flows.tasks import opaque, uncached_task
 from cvrflow.flows.validate import validate
@@ -53,14 +54,16 @@ def run(
     def loop(preset: str, seed: int, promote: bool) -> Finished:
         data = clicks or _gather(settings, stored, collect=promote)
         with one_at_a_time(settings, data.dataset):
-            validations = check_and_keep(data, settings)
+            validations = check(data, settings)
+            for snapshot in sorted(data.snapshots.values(), key=lambda snapshot: snapshot is data.newest):
+                save_snapshot(settings.state, data.dataset, snapshot)
             traffic = data.traffic(settings)
             for note in data.notes(settings):
                 log.info("%s", note)
 
             registry = Registry(settings)
             champions = {name: registry.champion(data.dataset, name) for name in traffic}
-            recipes = {name: version.card.recipe for name, version in champions.items() if version and version.is_ours}
+            recipes = {name: runnable_recipe(settings, version) for name, version in champions.items()}
             digests = ", ".join(snapshot.digest for snapshot in data.snapshots.values())
             with tracked_study(settings, data.dataset, digests, data.newest.simulated) as tracker:
                 result = study(data.dataset, Brief(settings, plan, traffic, recipes, tracker, began))
@@ -84,14 +87,12 @@ def run(
     return loop(settings.preset, settings.seed, promote)
 
 
-def check_and_keep(clicks: Clicks, settings: Settings) -> list[ValidationResult]:
-    """Validate, and store what passes. Data sets that are kept apart each have their own baseline."""
+def check(clicks: Clicks, settings: Settings) -> list[ValidationResult]:
+    """Data sets that are kept apart each have their own baseline."""
     results = []
     for source, snapshot in clicks.snapshots.items():
         name = f"{clicks.dataset}/{source}" if source else clicks.dataset
         results.append(validate(opaque(snapshot), name, opaque(settings)))
-    for snapshot in sorted(clicks.snapshots.values(), key=lambda snapshot: snapshot is clicks.newest):
-        save_snapshot(settings.state, clicks.dataset, snapshot)
     return results
 
 
@@ -117,6 +118,9 @@ def report(
     began: float,
 ) -> Finished:
     snapshot, plan = clicks.newest, result.plan
+    dominant = [note for name, standing in standings.items() for note in dominance_notes(name, standing.importance)]
+    for note in dominant:
+        log.warning("%s", note)
     record = Record(
         dataset=clicks.dataset,
         preset=plan.preset,
@@ -127,7 +131,7 @@ def report(
         simulated=snapshot.simulated,
         schema=snapshot.schema,
         groups=feature_groups(snapshot.contexts, snapshot.schema.features),
-        notes=[*snapshot.notes, *clicks.notes(settings)],
+        notes=[*snapshot.notes, *clicks.notes(settings), *dominant],
         validations=validations,
         traffic={
             contest.name: traffic_record(

@@ -31,7 +31,7 @@ class Brief:
     settings: Settings
     plan: Plan
     traffic: Mapping[str, Sequence[Traffic]]  # each type's data sets
-    champions: Mapping[str, Recipe]
+    champions: Mapping[str, Recipe | None]
     tracker: StudyTracker
     started: float  # by the monotonic clock; the budget counts from here
 
@@ -71,8 +71,8 @@ def _two_stages(brief: Brief, backtests: Backtests) -> Study:
     runs = paper.runs_of(first) if plan.preset == "paper" else []
     selection = select(runs) if runs else None
     for contest in contests:
-        chosen = paper.selected(selection, contest.name, plan.recipes) if selection else contest.leaders(plan.favourite)
-        contest.finalists = list(dict.fromkeys(filter(None, [brief.champions.get(contest.name), *chosen])))
+        chosen = paper.finalists(selection, contest, plan) if selection else contest.leaders(plan.favourite)
+        contest.finalists = list(dict.fromkeys(filter(None, [brief.champions[contest.name], *chosen])))
 
     second = [cell for c in contests for cell in c.enter(2, [*c.finalists, plan.baseline])]
     backtests.run("Stage two", second, race=False)
@@ -95,7 +95,7 @@ def record_cells(tracker: StudyTracker, cells: Sequence[Cell]) -> None:
 
 @uncached_task("gate")
 def gate(contest: Contest, brief: Brief) -> Decision:
-    champion, plan = brief.champions.get(contest.name), brief.plan
+    champion, plan = brief.champions[contest.name], brief.plan
     return decide(contest.evidence(champion, plan.favourite, brief.settings.seed, by_median=plan.preset == "paper"))
 
 

@@ -44,6 +44,9 @@ class Home:
     def folder(self, *parts: str) -> Path:
         """A folder in the home, made if need be."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.path.stat().st_uid == os.getuid() and not any(self.path.iterdir()):
+            self.path.chmod(0o700)
+        self.path.joinpath(*parts[:1]).mkdir(mode=0o700, exist_ok=True)  # the home may be a folder with other uses
         folder = self.path.joinpath(*parts)
         folder.mkdir(parents=True, exist_ok=True)
         return folder

@@ -74,6 +74,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         for duration in filter(None, (self.budget, self.horizon)):
             seconds(duration)
+        if self.budget and self.preset == "paper":
+            raise InputError("The paper preset has fixed recipes and windows, so it takes no budget. Try --race.")
 
     @property
     def state(self) -> Home:

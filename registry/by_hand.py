@@ -102,15 +102,21 @@ def _gate(registry: Registry, entry: Entry, candidate: Version, model: Model) ->
 
 def _compare(registry: Registry, candidate: Version, model: Model, sitting: Version) -> Verdict:
     from cvrflow.components.study.gate import compare_models  # imports SciPy, which a rollback can do without
+    from cvrflow.components.study.traffic import one_traffic
+    from cvrflow.components.study.windows import Window
 
     try:
         champion = registry.load(sitting)
     except CvrflowError:
         return Verdict(True, f"version {sitting.number} does not load, so it was not compared")
-    snapshot = latest_snapshot(registry.settings.state, candidate.card.dataset)
-    rows = snapshot.traffic.get(candidate.card.traffic) if snapshot else None
-    if rows is not None:
-        rows = rows[rows.time > max(candidate.card.trained_until, sitting.card.trained_until)]
+    card, rows = candidate.card, None
+    if card.basis != sitting.card.basis:
+        return Verdict(True, f"version {sitting.number} has other columns, true rate or horizon, and was not compared")
+    snapshot = latest_snapshot(registry.settings.state, card.dataset)
+    if snapshot and card.traffic in snapshot.traffic:
+        known = one_traffic(snapshot, card.traffic, card.true_rate, card.horizon).rows
+        seen = int((known.time <= max(card.trained_until, sitting.card.trained_until)).sum())
+        rows = Window(seen, len(known)).test(known, snapshot.observed_until)
     if rows is None or not rows.has_both_classes:
         return Verdict(True, f"no clicks with sales are newer than it and version {sitting.number}, to compare them on")
     if not (_covers(rows.schema, model.schema) and _covers(rows.schema, champion.schema)):

@@ -21,8 +21,13 @@ class Publication(Struct, frozen=True):
     version: int | None  # None where nothing was registered
 
 
-def publish_model(settings: Settings, model: Model, card: ModelCard, expected: int | None) -> Publication:
-    """Register a model and make it the champion. `expected` is the champion that the gate compared it with."""
+def publish_model(
+    settings: Settings, model: Model, card: ModelCard, expected: int | None, doubt: str | None = None
+) -> Publication:
+    """Register a model and make it the champion.
+
+    `expected` is the champion that the gate compared it with. A `doubt` leaves the decision to a person.
+    """
     registry, name = Registry(settings), model_name(card.dataset, card.traffic)
     with scratch_folder(settings.state) as scratch:
         saved = scratch / SAVED
@@ -35,7 +40,7 @@ def publish_model(settings: Settings, model: Model, card: ModelCard, expected: i
             return Publication(False, ready.reason, name, None)
         version = registry.register(model, saved, card)
     with registry.changing(card.dataset, card.traffic) as entry:
-        if obstacle := _obstacle(settings, entry, card, expected):
+        if obstacle := doubt or _obstacle(settings, entry, card, expected):
             registry.challenge(entry, version.number)
             reason = f"{obstacle}; version {version.number} waits as the challenger for `cvrflow promote`"
             return Publication(False, reason, name, version.number)

@@ -63,7 +63,7 @@ def challenger_wins(rng, rates, gain, rows=3000, auc=0.72):
     return decision.verdict.passed and decision.recipe == CHALLENGER
 
 
-def monitor_alarms(rng, rate=0.02, periods=48, rows=3000, auc=0.72, later_rate=None, later_auc=None):
+def monitor_alarms(rng, rate=0.02, periods=48, rows=3000, auc=0.72, later_rate=None, later_auc=None, unseen=0.05):
     """The alarms for a champion whose study and level are as uncertain as 300 sales leave them."""
 
     def scored(count, true_rate, true_auc, believed):
@@ -80,9 +80,10 @@ def monitor_alarms(rng, rate=0.02, periods=48, rows=3000, auc=0.72, later_rate=N
         simulated=True,
         sales=300,
         rate=believed,
+        unseen=0.05,
         figures=study,
         verdict=Verdict(True, ""),
     )
     half = periods // 2
     later = scored(half, rate, auc, believed) + scored(half, later_rate or rate, later_auc or auc, believed)
-    return find_alarms([[window] for window in later], rng.binomial(rows, 0.05, len(later)) / rows, card)
+    return find_alarms([[window] for window in later], rng.binomial(rows, unseen, len(later)) / rows, card)

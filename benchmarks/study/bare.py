@@ -17,7 +17,8 @@ from cvrflow.infra.sources import from_files
 from cvrflow.infra.store.outcomes import open_outcomes
 
 LOGS = [f"{traffic}_{span}" for traffic in ("best", "test") for span in ("30min", "1hour", "1day", "1week")]
-RECIPES = make_plan("paper", Matrix(), race=None).recipes
+RACED = make_plan("paper", Matrix(), race=True)
+RECIPES = RACED.recipes
 
 
 class Bare(Backtests):

@@ -1,10 +1,10 @@
 """What racing costs in accuracy. These figures do not need a quiet machine."""
 
 from benchmarks.harness import measured, print_table
-from benchmarks.study.bare import RECIPES, bare, contests, home_of
+from benchmarks.study.bare import RACED, RECIPES, bare, contests, home_of
 from cvrflow.components.report.labels import short_recipe
 from cvrflow.components.study.cells import Cell, best_first
-from cvrflow.components.study.paper import runs_of, selected
+from cvrflow.components.study.paper import finalists, runs_of, selected
 from cvrflow.components.study.selection import select
 
 SEEDS = (0, 1, 2)
@@ -37,8 +37,11 @@ def compare(seed: int) -> list[dict]:
             own = [best_first(cell for cell in cells if cell.track is track) for cells in (raced, estimate)]
             winner = next(cell.recipe for cell in own[0] if cell.complete)
             shortlist = [cell.recipe for cell in own[1][:_SHORTLIST]]
-            by_rule = [selected(select(runs_of(cells)), contest.name, RECIPES) for cells in (raced, estimate)]
-            pairs = {"best cell": ([winner], [winner, *shortlist]), "selection rule": by_rule}
+            by_rule = (
+                finalists(select(runs_of(raced)), contest, RACED),
+                selected(select(runs_of(estimate)), contest.name, RECIPES),
+            )
+            pairs = {"best cell": ([winner], [winner, *shortlist]), "best finalist": by_rule}
             for choice, (fast, full) in pairs.items():
                 both = {"raced": best_in_full(track, fast), "exhaustive": best_in_full(track, full)}
                 results.append({"traffic": contest.name, "choice": choice} | both)

@@ -9,14 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
+import msgspec
 import numpy as np
 
 from benchmarks.harness import WORK, command, measured, print_table, synthetic_log
 from benchmarks.study.bare import LOGS, RECIPES, bare, contests, home_of
 from cvrflow.components.model.recipe import Part, Recipe
+from cvrflow.components.report.record import Record
 from cvrflow.components.study.cells import Cell
-from cvrflow.components.study.paper import runs_of, selected
-from cvrflow.components.study.selection import select
 
 _PLAIN_CELLS = 3  # per learner
 _PLAIN_TREES = 20  # a forest's time is proportional to its trees, so 500 are estimated from these
@@ -39,9 +39,8 @@ def exhaustive() -> dict:
     tracks = distinct_tracks(contests(0, ["best_30min", "best_1hour", "test_30min", "test_1hour"]))
     ours, cells = 0.0, []
     with TemporaryDirectory() as home, bare(Path(home), 0) as backtests:
-        backtests.fill(
-            [(Cell(tracks[-1], recipe), tracks[-1].windows[0]) for recipe in RECIPES[:60:5]]
-        )  # start workers
+        warm_up = [(Cell(tracks[-1], recipe), tracks[-1].windows[0]) for recipe in RECIPES[:60:5]]
+        backtests.fill(warm_up)
         for track in tracks:
             own, windows = [Cell(track, recipe) for recipe in RECIPES], track.windows[5::10]
             ours += timed_fill(backtests, [(c, w) for c in own for w in windows]) * len(track.windows) / len(windows)
@@ -115,21 +114,11 @@ def raced_in_full() -> dict:
         begun = perf_counter()
         backtests.run("stage one", first, race=True)
         stage_one = perf_counter() - begun
-        record = json.loads((WORK / "paper" / "record.json").read_text())
-        finalists = {
-            name: {c["recipe"]["learner"]["name"] for c in own["cells"] if c["stage"] == 2}
-            for name, own in record["traffic"].items()
-        }
-        selection = select(runs_of(first))
-        second = [cell for c in field for cell in c.enter(2, selected(selection, c.name, RECIPES))]
-        backtests.run("stage two", second, race=False)
-    same = all({cell.recipe.learner.name for cell in c.stage(2)} == finalists[c.name] for c in field)
-    return result | {
-        "bare": perf_counter() - started,
-        "bare_fits": backtests.fits,
-        "stage_one": stage_one,
-        "same": same,
-    }
+        # The rule reads measured time, so it might choose other finalists than it did for the command.
+        record = msgspec.json.decode((WORK / "paper" / "record.json").read_bytes(), type=Record)
+        finalists = {name: [c.recipe for c in own.cells if c.stage == 2] for name, own in record.traffic.items()}
+        backtests.run("stage two", [cell for c in field for cell in c.enter(2, finalists[c.name])], race=False)
+    return result | {"bare": perf_counter() - started, "bare_fits": backtests.fits, "stage_one": stage_one}
 
 
 def workers() -> dict:

@@ -32,6 +32,8 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     recipe: Recipe
     snapshot: str  # its digest
     basis: str = ""  # a hash of the target, features, true rate and horizon that its scores rest on
+    true_rate: float | None = None  # this and the horizon as they were stated, if they were
+    horizon: float | None = None
     seed: int
     simulated: bool
     rows: int  # trained on
@@ -39,6 +41,8 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     rate: float  # the true rate of the training rows
     trained_from: float  # as Rows.time
     trained_until: float
+    opening: str = ""  # tells one log without times from another
+    unseen: float = 0.0  # the share of new levels that is usual soon after training
     figures: Figures
     verdict: Verdict
     importance: dict[str, float] = {}  # each feature's share; they add up to 1

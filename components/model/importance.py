@@ -1,5 +1,7 @@
 """Which raw features a model relies on."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from cvrflow.components.data.rows import Rows
@@ -8,6 +10,7 @@ from cvrflow.components.model.model import Model
 from cvrflow.components.model.recipe import generator
 
 _SAMPLE = 4000
+_DOMINANT = 0.5
 
 
 def importance(model: Model, rows: Rows, seed: int) -> dict[str, float]:
@@ -33,3 +36,13 @@ def importance(model: Model, rows: Rows, seed: int) -> dict[str, float]:
         moved[name] = float(((after - before) * (log_odds(after) - log_odds(before))).sum())
     total = sum(moved.values()) or 1.0
     return {name: moved[name] / total for name in sorted(moved, key=lambda name: -moved[name])}
+
+
+def dominance_notes(traffic: str, shares: Mapping[str, float]) -> list[str]:
+    """A feature that carries most of a model may be a leak."""
+    return [
+        f'"{name}" carries {share:.0%} of the model for {traffic}. '
+        "If it is known only after the click, leave it out with --ignore."
+        for name, share in shares.items()
+        if share > _DOMINANT and len(shares) > 2
+    ]

@@ -35,8 +35,9 @@ class Part(Struct, frozen=True, forbid_unknown_fields=True):
         Part(name='xgboost', params={'rounds': 50, 'depth': 4})
         """
         name, bracket, params = text.partition("(")
+        table = params.strip()[:-1] + "}" * params.strip().endswith(")")
         try:
-            return cls(name.strip(), tomllib.loads(f"params = {{{params.strip()[:-1]}}}")["params"] if bracket else {})
+            return cls(name.strip(), tomllib.loads(f"params = {{{table}")["params"] if bracket else {})
         except tomllib.TOMLDecodeError:
             raise InputError(f'Cannot read the parameters of {text}. Write them like name(a=1, b="text").') from None
 

@@ -98,7 +98,7 @@ def importance(axes: Axes, shares: Mapping[str, float], groups: Mapping[str, str
 @chart
 def aucs_with_intervals(axes: Axes, figures: Mapping[str, Figures]) -> None:
     for place, own in enumerate(figures.values()):
-        axes.plot(own.auc_interval, [place, place], color=GREY)
+        axes.plot(own.auc_interval or (0, 1), [place, place], color=GREY)
         axes.plot(own.auc, place, "o", color=COLOURS[0])
     axes.set_yticks(range(len(figures)), list(figures))
     axes.invert_yaxis()

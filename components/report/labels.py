@@ -22,5 +22,4 @@ def figure(value: float | None, form: str = ".3f") -> str:
 
 
 def auc_with_interval(figures: Figures) -> str:
-    low, high = figures.auc_interval or (None, None)
-    return "–" if figures.auc is None else f"{figures.auc:.3f} ({figure(low)}–{figure(high)})"
+    return figure(figures.auc) + (" ({:.3f}–{:.3f})".format(*figures.auc_interval) if figures.auc_interval else "")

@@ -9,12 +9,12 @@ import numpy as np
 from msgspec import structs
 
 from cvrflow.components.durations import spell
-from cvrflow.components.report.labels import short_part
+from cvrflow.components.report.labels import short_part, short_recipe
 from cvrflow.components.report.record import Table
 from cvrflow.components.statistics.wilcoxon import pseudo_median, signed_rank_p
 from cvrflow.components.study.cells import Cell, Track
 from cvrflow.components.study.contest import Contest
-from cvrflow.components.study.paper import runs_of
+from cvrflow.components.study.paper import runs_of, selected
 from cvrflow.components.study.selection import Run, Selection, at_levels, options
 
 Value = str | int | float | None
@@ -36,7 +36,7 @@ def paper_tables(contests: Sequence[Contest], selection: Selection) -> list[Tabl
         _by_factor("4_encoders", "IV. Encoders", kept, "encoder", selection.encoder),
         _by_factor("5_balancers", "V. Balancers", kept, "balancer", balancers),
         _by_factor("6_learners", "VI. Learners", kept, "learner", learners),
-        _stage_two([cell for contest in contests for cell in contest.stage(2)]),
+        _stage_two([cell for contest in contests for cell in contest.stage(2)], selection),
     ]
 
 
@@ -99,7 +99,12 @@ def _by_factor(name: str, title: str, runs: Sequence[Run], factor: str, choice: 
     return Table(f"table{name}", f"Table {title}", note, ["traffic", "variant", "runs", *headers], rows)
 
 
-def _stage_two(cells: Sequence[Cell]) -> Table:
+def _stage_two(cells: Sequence[Cell], selection: Selection) -> Table:
+    def label(cell: Cell) -> str:
+        """A finalist that the rule did not choose, such as the champion's recipe, is named in full."""
+        chosen = selected(selection, cell.track.traffic.name, [cell.recipe])
+        return short_part(str(cell.recipe.learner)) if chosen else short_recipe(cell.recipe)
+
     rows: list[list[Value]] = []
     finished = [cell for cell in cells if cell.complete and cell.figures.median_auc is not None]
     for track in dict.fromkeys(cell.track for cell in finished):
@@ -108,22 +113,11 @@ def _stage_two(cells: Sequence[Cell]) -> Table:
         for cell in own:
             p = signed_rank_p(*([outcome.score.auc for outcome in one.in_order] for one in (cell, best)))
             data, figures = track.traffic, [*_medians([cell]), None if p is None else float(f"{p:.3g}")]
-            rows.append(
-                [
-                    data.name,
-                    data.variant,
-                    data.source,
-                    len(track.windows),
-                    short_part(str(cell.recipe.learner)),
-                    *figures,
-                ]
-            )
+            rows.append([data.name, data.variant, data.source, len(track.windows), label(cell), *figures])
     groups: dict[tuple[str, str, str], list[Cell]] = {}
     for cell in finished:
-        groups.setdefault((cell.track.traffic.name, cell.track.traffic.variant, str(cell.recipe.learner)), []).append(
-            cell
-        )
-    rows += [[*key[:2], "all", None, short_part(key[2]), *_medians(group), None] for key, group in groups.items()]
+        groups.setdefault((cell.track.traffic.name, cell.track.traffic.variant, label(cell)), []).append(cell)
+    rows += [[*key[:2], "all", None, key[2], *_medians(group), None] for key, group in groups.items()]
     note = (
         f"{_MEDIANS} p is Wilcoxon's paired test against the data set's best learner; "
         "training windows overlap, so it is optimistic."

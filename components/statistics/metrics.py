@@ -9,6 +9,8 @@ from cvrflow.components.arrays import Bools, Floats
 from cvrflow.components.model.card import Figures
 from cvrflow.components.statistics.wilcoxon import pseudo_median
 
+_SALES_FOR_AN_INTERVAL = 10  # fewer cannot show their own spread
+
 
 class WindowScore(Struct, frozen=True, array_like=True):
     rows: int
@@ -92,10 +94,10 @@ def summarise(windows: Sequence[WindowScore], seconds: Sequence[float] = ()) -> 
     unsold = sum(window.other_weight for window in windows)
     loss = sum(window.loss for window in windows)
     own_rate_loss = sum(-part * np.log(part / (sold + unsold)) for part in (sold, unsold) if part)
-    pooled = pooled_auc(windows)
+    pooled, sales = pooled_auc(windows), sum(window.sales for window in windows)
     return Figures(
         auc=pooled[0] if pooled else None,
-        auc_interval=_interval(*pooled) if pooled else None,
+        auc_interval=_interval(*pooled) if pooled and sales >= _SALES_FOR_AN_INTERVAL else None,
         median_auc=pseudo_median([window.auc for window in windows]),
         log_loss=loss / (sold + unsold) if windows else None,
         normalized_entropy=float(loss / own_rate_loss) if own_rate_loss else None,
@@ -104,7 +106,7 @@ def summarise(windows: Sequence[WindowScore], seconds: Sequence[float] = ()) -> 
         seconds=pseudo_median(seconds) or 0.0,
         windows=len(windows),
         rows=sum(window.rows for window in windows),
-        sales=sum(window.sales for window in windows),
+        sales=sales,
     )
 
 

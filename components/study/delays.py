@@ -66,8 +66,12 @@ def final_rate(rows: Rows, as_of: float) -> float:
     """The rate of sales, with those still to come."""
     if not rows.schema.sale_time:
         return rows.rate
-    exposed = (rows.weight * Delays.learn(rows, as_of).arrived(as_of - rows.time)).sum()
-    return float(min(rows.weight[known_sales(rows, as_of)].sum() / exposed, _HIGHEST_RATE))
+    return float(min(rows.weight[known_sales(rows, as_of)].sum() / exposure(rows, as_of).sum(), _HIGHEST_RATE))
+
+
+def exposure(rows: Rows, as_of: float) -> Floats:
+    """Each click's weight, as far as its sale would have shown by now."""
+    return rows.weight * Delays.learn(rows, as_of).arrived(as_of - rows.time) if rows.schema.sale_time else rows.weight
 
 
 def within_horizon(rows: Rows, horizon: float) -> Rows:
@@ -78,9 +82,9 @@ def within_horizon(rows: Rows, horizon: float) -> Rows:
 
 def _rough_rates(rows: Rows, label: Bools, arrived: Floats) -> Floats:
     """Each click's final rate as a product of one factor per column: a likely click is likelier to be merely late."""
-    sold, exposure = rows.weight * label, rows.weight * arrived
-    rate: Floats = np.full(len(rows), sold.sum() / (exposure.sum() or 1))
+    sold, exposed = rows.weight * label, rows.weight * arrived
+    rate: Floats = np.full(len(rows), sold.sum() / (exposed.sum() or 1))
     for codes in rows.codes.T:
-        factor = (np.bincount(codes, sold) + _PRIOR_SALES) / (np.bincount(codes, exposure * rate) + _PRIOR_SALES)
+        factor = (np.bincount(codes, sold) + _PRIOR_SALES) / (np.bincount(codes, exposed * rate) + _PRIOR_SALES)
         rate *= factor[codes]
     return rate.clip(max=_HIGHEST_RATE)

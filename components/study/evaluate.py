@@ -32,6 +32,7 @@ class Failure(Struct, frozen=True, array_like=True, tag=True):
 
 
 Outcomes = dict[tuple[Window, Recipe], Outcome | Failure]
+_PASSING = (MemoryError, OSError, ImportError)
 _warm: set[tuple[str, bool]] = set()
 
 
@@ -57,7 +58,7 @@ def evaluate(
                 try:
                     outcomes[window, recipe] = _outcome(training, recipe, test, constant_loss, calibrate)
                 except Exception as error:  # one recipe's fault is a result, and the others go on
-                    lasting = not isinstance(error, MemoryError | OSError | ImportError)
+                    lasting = not any(isinstance(cause, _PASSING) for cause in (error, error.__cause__))
                     outcomes[window, recipe] = Failure(f"{type(error).__name__}: {error}"[:1000], lasting)
     return outcomes
 

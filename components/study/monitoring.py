@@ -4,7 +4,7 @@ Each signal is measured per period, in units of its own noise, and watched by ri
 includes a floor, so that on heavy traffic a harmless bias of a few percent does not become an alarm.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -72,11 +72,18 @@ def check_health(name: str, version: int, model: Model, card: ModelCard, rows: R
     )
 
 
+def usual_unseen(train: Rows, importance: Mapping[str, float]) -> float:
+    """The share of values in the newest fifth of the training rows that the older rows lack."""
+    cut = len(train) * 4 // 5
+    columns = zip(train.schema.categories, train.codes.T, strict=True)
+    return float(sum(importance.get(name, 0) * (~np.isin(own[cut:], own[:cut])).mean() for name, own in columns))
+
+
 def find_alarms(periods: Sequence[Sequence[WindowScore]], unseen: Sequence[float], card: ModelCard) -> dict[str, int]:
     deviations = {
         "auc": [min(_auc_deviation(windows, card.figures), _SLACK) for windows in periods],  # better is no drift
         "calibration": [_calibration_deviation(windows, card) for windows in periods],
-        "unseen": [max(share - unseen[0], 0) / _FLOORS["unseen"] for share in unseen],
+        "unseen": [max(share - card.unseen, 0) / _FLOORS["unseen"] for share in unseen],
     }
     return {signal: at for signal, values in deviations.items() if (at := _first_alarm(values)) is not None}
 

@@ -7,6 +7,7 @@ from cvrflow.components.model.recipe import Recipe
 from cvrflow.components.statistics.wilcoxon import pseudo_median
 from cvrflow.components.study.cells import Cell, Track, best_first
 from cvrflow.components.study.contest import Contest
+from cvrflow.components.study.plan import Plan
 from cvrflow.components.study.selection import Run, Selection
 from cvrflow.components.study.traffic import Traffic
 from cvrflow.components.study.windows import TEST_ROWS, TRAIN_ROWS, Window, rolling
@@ -77,6 +78,13 @@ def selected(selection: Selection, traffic: str, recipes: Sequence[Recipe]) -> l
         and str(recipe.balancer) == selection.balancers.get(traffic)
         and str(recipe.learner) in selection.learners
     ]
+
+
+def finalists(selection: Selection, contest: Contest, plan: Plan) -> list[Recipe]:
+    """After a race the rule has pooled mostly cells that stopped early, so the best single cell joins its choice."""
+    collected = (cell for cell in contest.stage(1) if cell.complete and cell.track.traffic.variant == "collected")
+    best = [cell.recipe for cell in best_first(collected)[:1] if plan.race]
+    return list(dict.fromkeys([*selected(selection, contest.name, plan.recipes), *best]))
 
 
 def _median_auc(cell: Cell, windows: Iterable[Window]) -> float | None:

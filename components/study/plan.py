@@ -1,11 +1,14 @@
 """What a study will try: presets, and the user's matrix over them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from cvrflow.components.balancers.catalogue import make_balancer
 from cvrflow.components.encoders.catalogue import make_encoder
 from cvrflow.components.learners.catalogue import PAPER_LEARNERS, make_learner
 from cvrflow.components.learners.deep.variants import ABLATIONS, BASELINES
+from cvrflow.components.learners.outside.classes import import_paths
+from cvrflow.components.learners.outside.saving import is_listed
 from cvrflow.components.model.recipe import Part, Recipe
 from cvrflow.components.study.matrix import Axis, Matrix
 from cvrflow.components.study.windows import TRAIN_ROWS
@@ -36,6 +39,11 @@ class Plan:
             whole = recipe.length == "all" or (recipe.length.isdecimal() and int(recipe.length) >= rows)
             distinct.setdefault((recipe.encoder, recipe.balancer, recipe.learner, whole or recipe.length), recipe)
         return list(distinct.values())
+
+    def strangers(self, recipe: Recipe, trusted: Collection[str]) -> list[str]:
+        """The classes in a recipe from the registry that this machine's config does not vouch for."""
+        unknown = import_paths(recipe) - {*trusted, *import_paths(self.recipes)}
+        return sorted(path for path in unknown if not is_listed(path))
 
 
 _PLAIN = Matrix(encoders=("onehot",), balancers=("none",), learners=("logistic", "xgboost"), lengths=(TRAIN_ROWS,))

@@ -1,6 +1,7 @@
 """The model that gets registered: a recipe fitted on the newest rows, and checked against the sitting one."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -9,32 +10,35 @@ from cvrflow.components.model.card import Figures, ModelCard, Verdict
 from cvrflow.components.model.fitting import fit
 from cvrflow.components.model.importance import importance
 from cvrflow.components.model.model import Model
-from cvrflow.components.model.recipe import Recipe
+from cvrflow.components.model.recipe import Recipe, digest
 from cvrflow.components.study.gate import compare_models
+from cvrflow.components.study.monitoring import usual_unseen
 from cvrflow.components.study.traffic import Traffic
 from cvrflow.components.study.windows import Window, newest
 
 _MOST_HELD_OUT = 30_000
+_MOST_HELD_OUT_SHARE = 0.15  # of the log: trained on much less than the champion, a good refit would lose
+_OPENING_SALES = 10
 
 
 def first_unseen(traffic: Traffic, card: ModelCard) -> int:
     """The position of the first row that is newer than a model's training."""
-    rows = traffic.rows
-    first = int(np.searchsorted(rows.time, card.trained_until, side="right"))
-    if first == len(rows) and not rows.schema.time and traffic.snapshot.digest != card.snapshot:
-        return len(rows) * 3 // 5  # another log without times: it is taken to be the newer one
-    return first
+    if _opening(traffic) != card.opening:
+        return 0  # another log, and no times to say which is newer
+    return int(np.searchsorted(traffic.rows.time, card.trained_until, side="right"))
 
 
 def is_older(traffic: Traffic, card: ModelCard) -> bool:
-    return bool(traffic.rows.schema.time and traffic.rows.time[-1] < card.trained_until)
+    return bool(_opening(traffic) == card.opening and traffic.rows.time[-1] < card.trained_until)
 
 
 def check_refit(traffic: Traffic, card: ModelCard, sitting: Model, seed: int) -> Verdict:
     """Fit the champion's recipe on all but the newest rows, and compare the two models on those."""
     rows = traffic.rows
     fresh = len(rows) - first_unseen(traffic, card)
-    held_out = Window(len(rows) - min((fresh + 1) // 2, _MOST_HELD_OUT), len(rows))
+    held_out = Window(
+        len(rows) - min(ceil(fresh / 2), ceil(_MOST_HELD_OUT_SHARE * len(rows)), _MOST_HELD_OUT), len(rows)
+    )
     train = held_out.training(rows, card.recipe.length, seed) if held_out.start else rows[:0]
     if not train.has_both_classes:
         return Verdict(False, "too few sales in this log to refit the champion")
@@ -51,12 +55,15 @@ def fit_newest(
         model = replace(fit(recipe, train, seed), contexts=traffic.snapshot.contexts)
     if not train.has_both_classes:
         verdict = Verdict(False, f"the newest {len(train):,} rows hold {train.sales:,} sales, so nothing can be fitted")
+    shares = importance(model, train, seed) if train.has_both_classes else {}
     card = ModelCard(
         dataset=dataset,
         traffic=traffic.name,
         recipe=recipe,
         snapshot=traffic.snapshot.digest,
         basis=traffic.basis,
+        true_rate=traffic.true_rate,
+        horizon=traffic.horizon,
         seed=seed,
         simulated=traffic.snapshot.simulated,
         rows=len(train),
@@ -64,9 +71,17 @@ def fit_newest(
         rate=train.rate,
         trained_from=float(train.time[0]),
         trained_until=float(traffic.rows.time[-1]),
+        opening=_opening(traffic),
+        unseen=usual_unseen(train, shares),
         figures=figures,
         verdict=verdict,
-        importance=importance(model, train, seed) if train.has_both_classes else {},
+        importance=shares,
         study_run=study_run,
     )
     return model, card
+
+
+def _opening(traffic: Traffic) -> str:
+    """Logs without times whose first sales are in the same rows are one log, at different lengths."""
+    rows = traffic.rows
+    return "" if rows.schema.time else digest(rows.time[rows.label][:_OPENING_SALES].tolist())

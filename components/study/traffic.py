@@ -9,8 +9,9 @@ from cvrflow.components.data.rows import Rows
 from cvrflow.components.data.snapshot import Snapshot
 from cvrflow.components.durations import spell
 from cvrflow.components.errors import InputError
+from cvrflow.components.model.card import ModelCard
 from cvrflow.components.model.recipe import digest, generator
-from cvrflow.components.study.delays import final_rate, within_horizon
+from cvrflow.components.study.delays import exposure, final_rate, known_sales, within_horizon
 
 TrueRate = float | Mapping[str, float] | None
 
@@ -22,6 +23,8 @@ class Traffic:
     snapshot: Snapshot
     digest: str  # of the rows, weights included
     basis: str  # of what a score means: models on different bases cannot be compared
+    true_rate: float | None = None  # this and the horizon as they were stated, if they were
+    horizon: float | None = None
     source: str = ""  # the data set's name, where a study keeps several apart
     variant: str = "collected"
 
@@ -35,7 +38,24 @@ class Traffic:
     @property
     def rate(self) -> float:
         """With the sales still to come."""
+        if self.true_rate and not self.rows.has_both_classes:  # no weights can scale these
+            return self.true_rate
         return final_rate(self.rows, self.observed_until)
+
+    def left_unstated(self, card: ModelCard) -> list[str]:
+        """The options that a model was trained with and that this command was not given."""
+        options = {
+            f"--true-rate {card.true_rate}": card.true_rate and not (self.true_rate or self.snapshot.rates_known),
+            f"--horizon {spell(card.horizon or 0)}": card.horizon and not self.horizon,
+        }
+        return [option for option, is_missing in options.items() if is_missing]
+
+    def as_for(self, card: ModelCard) -> "Traffic":
+        """On a model's own true rate and horizon, where this command names no others."""
+        if not self.left_unstated(card):
+            return self
+        rate, horizon = self.true_rate or card.true_rate, self.horizon or card.horizon
+        return one_traffic(self.snapshot, self.name, rate, horizon, self.source)
 
     def realistic(self, rate: float, seed: int) -> "Traffic":
         """Paper 1's thinning: all non-sales, and a sample of sales that makes up `rate` of the rows."""
@@ -46,21 +66,23 @@ class Traffic:
         kept = ~self.rows.label
         kept[generator(seed, "realistic").choice(sales, wanted, replace=False)] = True
         rows = replace(self.rows[kept], weight=np.ones(kept.sum()))
-        return replace(self, rows=rows, digest=digest(self.digest, rate, seed), variant="realistic")
+        return replace(self, rows=rows, digest=digest(self.digest, rate, seed), true_rate=None, variant="realistic")
 
 
 def traffic_of(snapshot: Snapshot, true_rate: TrueRate, horizon: float | None, source: str = "") -> list[Traffic]:
-    prepared = []
-    for name, rows in snapshot.traffic.items():
-        rate = true_rate.get(name) if isinstance(true_rate, Mapping) else true_rate
-        if horizon and rows.schema.sale_time:
-            rows = within_horizon(rows, horizon)
-        if rate and rows.has_both_classes:
-            rows = _at_rate(rows, rate, snapshot.observed_until)
-        schema = snapshot.schema
-        basis = digest(schema.target, sorted(schema.categories), sorted(schema.numbers), rate, horizon)
-        prepared.append(Traffic(name, rows, snapshot, digest(snapshot.digest, name, basis), basis, source))
-    return prepared
+    rates = true_rate if isinstance(true_rate, Mapping) else dict.fromkeys(snapshot.traffic, true_rate or 0)
+    return [one_traffic(snapshot, name, rates.get(name) or None, horizon, source) for name in snapshot.traffic]
+
+
+def one_traffic(snapshot: Snapshot, name: str, rate: float | None, horizon: float | None, source: str = "") -> Traffic:
+    rows, schema = snapshot.traffic[name], snapshot.schema
+    horizon = horizon if schema.sale_time else None
+    if horizon:
+        rows = within_horizon(rows, horizon)
+    if rate and rows.has_both_classes:
+        rows = _at_rate(rows, rate, snapshot.observed_until)
+    basis = digest(schema.target, sorted(schema.categories), sorted(schema.numbers), rate, horizon)
+    return Traffic(name, rows, snapshot, digest(snapshot.digest, name, basis), basis, rate, horizon, source)
 
 
 def check_true_rate(true_rate: TrueRate, types: list[str]) -> None:
@@ -103,6 +125,6 @@ def _delay_notes(snapshot: Snapshot, horizon: float | None) -> list[str]:
 
 def _at_rate(rows: Rows, rate: float, observed_until: float) -> Rows:
     """Scale from the final rate, not the one seen so far, or sales that are merely late would count twice."""
-    own = final_rate(rows, observed_until)
-    factor = own / (1 - own) * (1 - rate) / rate
+    exposed, sold = exposure(rows, observed_until), rows.weight[known_sales(rows, observed_until)].sum()
+    factor = (sold / rate - exposed[rows.label].sum()) / exposed[~rows.label].sum()
     return replace(rows, weight=np.where(rows.label, rows.weight, rows.weight * factor))

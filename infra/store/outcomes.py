@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Lock
@@ -57,8 +56,10 @@ def open_outcomes(home: Home, dataset: str) -> Iterator[OutcomeStore]:
         yield OutcomeStore(connection)
 
 
-@cache
 def _code_stamp(import_path: str) -> int:
     """Editing a class of one's own must not bring back its old results."""
-    spec = find_spec(import_path.rpartition(".")[0])
+    try:
+        spec = find_spec(import_path.rpartition(".")[0])
+    except ImportError:  # the fit will say so
+        return 0
     return Path(spec.origin).stat().st_mtime_ns if spec and spec.has_location and spec.origin else 0

@@ -111,6 +111,48 @@ def test_a_champion_changes_only_when_there_is_a_reason():
     assert cvrflow.load().score(log).mean() == pytest.approx(0.01, rel=0.2)
 
 
+def test_a_winner_that_cannot_be_measured_against_the_champion_only_challenges(home):
+    log = click_log(7000)
+    log.to_csv("clicks.csv", index=False)
+
+    def doubt(**options):
+        own = cvrflow.run("clicks.csv", **ONE_RECIPE | options)["traffic"]["ALL"]
+        assert not own["promoted"]
+        assert own["reason"].endswith("waits as the challenger for `cvrflow promote`")
+        return own["reason"]
+
+    cvrflow.run(log[:6000], dataset="clicks", true_rate=0.01, **ONE_RECIPE)
+    assert "trained with --true-rate 0.01" in doubt()
+    assert "already waits" in doubt()
+    assert monitor([Path("clicks.csv")])["traffic"]["ALL"]["calibration"] == pytest.approx(1, abs=0.3)
+    assert cvrflow.load().score(log).mean() == pytest.approx(0.01, rel=0.2)
+
+    for saved in home.rglob("arrays.npz"):
+        saved.unlink()
+    assert "does not load" in doubt(true_rate=0.01)
+
+    client = MlflowClient(store(home))
+    foreign = client.create_model_version("clicks.ALL", str(home))
+    client.set_registered_model_alias("clicks.ALL", "champion", foreign.version)
+    assert "not registered by cvrflow" in doubt(true_rate=0.02)
+    assert monitor([Path("clicks.csv")])["traffic"] == {}
+
+
+def test_a_scheduled_refit_waits_for_sales_and_for_a_persons_decision(home):
+    log = click_log(7000)
+
+    def refitted(rows, **options):
+        log[:rows].to_csv("clicks.csv", index=False)
+        return refit(load_settings(paths=["clicks.csv"], **options))["ALL"]
+
+    cvrflow.run(log[:5000], dataset="clicks", matrix={"encoders": ["top1"], "learners": ["logistic"]}, workers=1)
+    assert "a refit waits for 40" in refitted(5100).reason
+    assert refitted(6000).promoted
+    assert len(list(home.glob("datasets/clicks/snapshots/*/"))) == 1
+    assert cvrflow.run("clicks.csv", promotion="manual", **ONE_RECIPE)["traffic"]["ALL"]["version"] == 3
+    assert "would displace version 3" in refitted(7000, promotion="manual").reason
+
+
 def test_an_outside_class_is_promoted_and_scores():
     matrix = {"encoders": ["idf"], "balancers": ["tomek"], "learners": ["sklearn.naive_bayes.GaussianNB", "ftrl"]}
     log = click_log(3000, signal=2)

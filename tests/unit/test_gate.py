@@ -99,3 +99,7 @@ def test_steady_traffic_raises_no_alarm(rng):
 @pytest.mark.parametrize(("change", "signal"), [({"later_rate": 0.05}, "calibration"), ({"later_auc": 0.55}, "auc")])
 def test_drift_raises_an_alarm_after_it_begins(rng, change, signal):
     assert 24 <= monitor_alarms(rng, rate=0.1, rows=500, **change)[signal] < 36
+
+
+def test_new_levels_raise_an_alarm_even_if_they_come_right_after_training(rng):
+    assert list(monitor_alarms(rng, rate=0.1, rows=500, unseen=0.5)) == ["unseen"]

@@ -74,8 +74,13 @@ def test_a_true_rate_is_not_corrected_twice_for_sales_that_are_merely_late():
     rows = click_rows(40_000, rate=0.1, delay=8000)
     [traffic] = traffic_of(snapshot_of(rows), 0.01, None)
     train = newest(traffic.rows, "all", traffic.observed_until, seed=0)
-    assert traffic.rate == pytest.approx(0.01, rel=0.02)
+    assert traffic.rate == pytest.approx(0.01)
     assert fit(LOGISTIC, train, 0).predict_rows(rows).mean() == pytest.approx(0.01, rel=0.15)
+
+
+def test_traffic_without_sales_has_its_stated_rate():
+    [traffic] = traffic_of(snapshot_of(click_rows(50, rate=1e-9)), 0.005, None)
+    assert (traffic.rows.sales, traffic.rate) == (0, 0.005)
 
 
 def test_true_rates_go_by_traffic_type():

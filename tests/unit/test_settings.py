@@ -1,6 +1,7 @@
 import pytest
 
 from cvrflow.components.errors import InputError
+from cvrflow.components.model.recipe import Part
 from cvrflow.infra.settings import load_settings
 
 
@@ -32,9 +33,29 @@ def test_lists_and_true_rates_are_read_as_typed():
         ({"true_rate": "5"}, "true_rate"),
         ({"workers": 0}, "workers"),
         ({"horizon": "a week"}, "not a duration"),
+        ({"preset": "paper", "budget": "5m"}, "takes no budget"),
         ({"config": "absent.toml"}, "absent.toml does not exist"),
     ],
 )
 def test_a_bad_setting_is_named(flags, message):
     with pytest.raises(InputError, match=message):
         load_settings(**flags)
+
+
+@pytest.mark.parametrize("text", ["xgboost(rounds=50", "xgboost(rounds=50}", "xgboost(rounds)"])
+def test_parameters_that_are_cut_short_are_refused(text):
+    with pytest.raises(InputError, match="Cannot read the parameters"):
+        Part.parse(text)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_home_that_already_exists_keeps_its_state_from_other_users(home, shared):
+    home.mkdir()
+    home.chmod(0o755)
+    if shared:
+        (home / "notes.txt").touch()
+    load_settings().state.dataset("clicks", "cache")
+    assert [folder.stat().st_mode & 0o777 for folder in (home, home / "datasets")] == [
+        0o755 if shared else 0o700,
+        0o700,
+    ]

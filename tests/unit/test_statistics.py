@@ -34,7 +34,9 @@ def test_a_windows_weighted_auc_and_log_loss_equal_scikit_learns(seed, n, digits
     figures = summarise([score_window(scores, label, weight)])
     assert figures.auc == pytest.approx(roc_auc_score(label, scores, sample_weight=weight))
     assert figures.log_loss == pytest.approx(log_loss(label, scores, sample_weight=weight))
-    assert figures.auc_interval[0] <= figures.auc + 1e-12 <= figures.auc_interval[1] + 2e-12
+    assert (figures.auc_interval is None) == (label.sum() < 10)
+    if figures.auc_interval:
+        assert figures.auc_interval[0] <= figures.auc + 1e-12 <= figures.auc_interval[1] + 2e-12
 
 
 def test_a_score_that_only_follows_the_drift_earns_no_auc():

@@ -19,6 +19,17 @@ def expanded(part: Part, shortcuts: Mapping[str, Part]) -> Part:
     return Part(meant.name, {**meant.params, **part.params})
 
 
+def import_paths(value: Any) -> set[str]:
+    """Every class that a recipe names, in its parts or within their parameters."""
+    match msgspec.to_builtins(value):
+        case dict(table):
+            name = table.get("name")
+            return import_paths(list(table.values())) | ({name} if isinstance(name, str) and "." in name else set())
+        case list(items) | tuple(items):
+            return {path for item in items for path in import_paths(item)}
+    return set()
+
+
 def find_class(path: str) -> Any:
     module, _, name = path.rpartition(".")
     try:

@@ -111,13 +111,13 @@ def _skops_types(content: bytes) -> list[str]:
 def _allowed(module: str, name: str) -> Any:
     if f"{module}.{name}" in _HELPERS:
         return reduce(getattr, name.split("."), import_module(module))
-    if _is_listed(module):
+    if is_listed(module):
         found = getattr(import_module(module), name, None)
-        if isinstance(found, type) and _is_listed(found.__module__):
+        if isinstance(found, type) and is_listed(found.__module__):
             return found
     raise InputError(f"This model refers to {module}.{name}, which is no part of a plain scikit-learn or river model.")
 
 
-def _is_listed(module: str) -> bool:
+def is_listed(module: str) -> bool:
     library, package, *_ = *module.split("."), ""
     return package in _PACKAGES.get(library, "").split()

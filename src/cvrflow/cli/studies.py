@@ -107,7 +107,8 @@ def figure(value: float | None, form: str = ".3f") -> str:
 
 
 def auc_text(figures: dict[str, Any]) -> str:
-    return "–" if figures["auc"] is None else "{:.3f} ({:.3f}–{:.3f})".format(figures["auc"], *figures["auc_interval"])
+    interval = figures["auc_interval"]
+    return figure(figures["auc"]) + (" ({:.3f}–{:.3f})".format(*interval) if interval else "")
 
 
 def _show_study(result: dict[str, Any]) -> None:
