@@ -33,7 +33,6 @@ class BoostedTrees(Stored):
     values: Singles  # of leaves
     depth: int
     base: float
-    gains: Floats  # total gain per column, categories first
 
     def margin(self, codes: Codes, numbers: Floats) -> Floats:
         """The log-odds of a sale, equal to the library's to the last bit."""

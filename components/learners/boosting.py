@@ -50,19 +50,11 @@ class XGBoost(Struct, frozen=True, forbid_unknown_fields=True):
         return fit_trees(rows, params, self.rounds, drop_first=True)
 
 
-def fit_trees(
-    rows: Rows,
-    params: Mapping[str, Any],
-    rounds: int,
-    *,
-    held_out: Rows | None = None,
-    patience: int = 20,
-    drop_first: bool = False,
-) -> BoostedTrees:
-    """Boost with XGBoost's own `params`. With `held_out` rows, keep the rounds up to their best log loss."""
+def fit_trees(rows: Rows, params: Mapping[str, Any], rounds: int, *, drop_first: bool = False) -> BoostedTrees:
+    """Boost with XGBoost's own `params`."""
     # A click's hessian is at most 1/4, so a lighter level can never be split off.
     features = Features(rows, 4 * params.get("min_child_weight", 1), drop_first)
-    return export(train(features, rows, params, rounds, held_out, patience), features)
+    return export(train(features, rows, params, rounds), features)
 
 
 class Features:
@@ -79,21 +71,10 @@ class Features:
         return xgboost.DMatrix(values, rows.label, weight=rows.weight, nthread=1)
 
 
-def train(
-    features: Features,
-    rows: Rows,
-    params: Mapping[str, Any],
-    rounds: int,
-    held_out: Rows | None = None,
-    patience: int = 20,
-) -> xgboost.Booster:
+def train(features: Features, rows: Rows, params: Mapping[str, Any], rounds: int) -> xgboost.Booster:
     settings = {"objective": "binary:logistic", "tree_method": "hist", "base_score": rows.rate, "nthread": 1, **params}
     with xgboost.config_context(nthread=1):
-        if held_out is None:
-            return xgboost.train(settings, features.matrix(rows), rounds)
-        stop = xgboost.callback.EarlyStopping(rounds=patience, save_best=True)
-        matrix, watched = features.matrix(rows), [(features.matrix(held_out), "held_out")]
-        return xgboost.train(settings, matrix, rounds, evals=watched, callbacks=[stop], verbose_eval=False)
+        return xgboost.train(settings, features.matrix(rows), rounds)
 
 
 def export(booster: xgboost.Booster, features: Features) -> BoostedTrees:
@@ -133,5 +114,4 @@ def export(booster: xgboost.Booster, features: Features) -> BoostedTrees:
         values=np.where(leaf, threshold, np.float32(0)),
         depth=depth,
         base=-math.log(1 / base_score - 1),
-        gains=np.bincount(column, joined("loss_changes", float) * ~leaf, features.width).astype(np.float64),
     )

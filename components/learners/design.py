@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from cvrflow.components.arrays import Floats, loop
 from cvrflow.components.data.rows import Rows
+from cvrflow.components.encoders.tables import starts_of
 
 Positions = NDArray[np.uint32]  # unsigned, so that Numba does not check for negative indices
 
@@ -13,7 +14,7 @@ class Design:
     """Its columns are every level's indicator, then the standardised numbers, then a constant."""
 
     def __init__(self, rows: Rows) -> None:
-        self.offsets = np.cumsum((0, *rows.sizes))[:-1]
+        self.offsets = starts_of(rows.sizes)
         self.levels = sum(rows.sizes)
         self.width = self.levels + rows.numbers.shape[1] + 1
         self._positions = np.ascontiguousarray(rows.codes + self.offsets.astype(np.int32), np.int32).view(np.uint32)

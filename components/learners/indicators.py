@@ -9,6 +9,7 @@ from scipy.sparse import csr_matrix
 
 from cvrflow.components.arrays import Codes, Indices
 from cvrflow.components.data.rows import Rows
+from cvrflow.components.encoders.tables import starts_of
 from cvrflow.components.model.state import Stored
 
 
@@ -24,7 +25,7 @@ class Indicators(Stored):
     @classmethod
     def fit(cls, rows: Rows, min_weight: float = 0, drop_first: bool = False) -> "Indicators":
         categories, numbers = len(rows.sizes), rows.numbers.shape[1]
-        offsets = np.cumsum((0, *rows.sizes), dtype=np.int32)[:-1]
+        offsets = starts_of(rows.sizes).astype(np.int32)
         weights = (np.bincount(rows.codes[:, column], rows.weight, size) for column, size in enumerate(rows.sizes))
         weight = np.concatenate([np.empty(0), *weights])
         kept = (weight > 0) & (weight >= min_weight)

@@ -18,6 +18,7 @@ from cvrflow.components.model.calibration import sigmoid
 from cvrflow.components.model.protocols import Order
 
 _NARROW = 500  # coefficients, up to which factoring the Hessian is the quicker way
+_NARROW_TOLERANCE, _WIDE_TOLERANCE = 1e-7, 1e-5  # a fit ends when a step promises less than this share of the loss
 _BLAS = ThreadpoolController()
 
 
@@ -32,30 +33,19 @@ class Logistic(Struct, frozen=True, forbid_unknown_fields=True):
         return fit_linear(rows, self.l2, self.iterations)
 
 
-def fit_linear(
-    rows: Rows,
-    l2: float | Sequence[float] | Floats,
-    iterations: int = 200,
-    start: Linear | None = None,
-    tolerance: float | None = None,
-) -> Linear:
+def fit_linear(rows: Rows, l2: float | Sequence[float] | Floats, iterations: int = 200) -> Linear:
     """Minimise the weighted log loss plus l2 / 2 times the squared coefficients, the intercept apart.
 
     `l2` is one value, or one per category and then per number. An iteration is an exact step or a conjugate
-    gradient. `start` is a fit on the same columns and sizes. It ends when a step promises less than `tolerance`
-    of the loss.
+    gradient.
     """
     with _BLAS.limit(limits=1), np.errstate(all="ignore"):
         design = Design(rows)
         if not np.isfinite(design.scales).all() or not np.isfinite(design.centres).all():
             raise CvrflowError("Logistic regression met numbers that are too large or not finite. Rescale them.")
         coefficients = np.zeros(design.width)
-        if start is None:
-            coefficients[-1] = np.log(rows.rate / (1 - rows.rate))
-        else:
-            intercept = start.intercept + start.slopes @ (design.centres - start.centres)
-            coefficients[:] = np.concatenate([start.effects, start.slopes * design.scales, [intercept]])
-        coefficients = _Objective(design, rows, l2).minimise(coefficients, iterations, tolerance)
+        coefficients[-1] = np.log(rows.rate / (1 - rows.rate))
+        coefficients = _Objective(design, rows, l2).minimise(coefficients, iterations)
     effects, slopes = coefficients[: design.levels], coefficients[design.levels : -1] / design.scales
     return Linear(design.offsets, effects, design.centres, slopes, float(coefficients[-1]))
 
@@ -72,9 +62,9 @@ class _Objective:
         self._free = design.gram_diagonal(self._weight.copy()) > 0
         self._free[reference] = False
 
-    def minimise(self, coefficients: Floats, iterations: int, tolerance: float | None) -> Floats:
+    def minimise(self, coefficients: Floats, iterations: int) -> Floats:
         narrow = self._design.width <= _NARROW
-        tolerance = tolerance or (1e-7 if narrow else 1e-5)
+        tolerance = _NARROW_TOLERANCE if narrow else _WIDE_TOLERANCE
         coefficients = coefficients * self._free
         margin = self._design.times(coefficients)
         loss = self._loss(coefficients, margin)

@@ -6,6 +6,7 @@ import numpy as np
 
 from cvrflow.components.arrays import Codes, Floats, Indices
 from cvrflow.components.data.rows import Rows
+from cvrflow.components.encoders.tables import starts_of
 from cvrflow.components.model.state import Stored
 
 
@@ -29,7 +30,7 @@ class Fields(Stored):
             common = np.bincount(levels[:, column], minlength=size) >= min_count
             slot_of.append(starts[-1] + np.cumsum(common) * common)
             starts.append(starts[-1] + 1 + int(common.sum()))
-        offsets = np.cumsum(sizes) - sizes
+        offsets = starts_of(sizes.tolist())
         return cls(columns, edges, offsets, np.concatenate(slot_of).astype(np.int32), np.array(starts))
 
     def slots(self, codes: Codes, numbers: Floats) -> Codes:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cvrflow.components.arrays import Codes, Floats, Indices, frozen, loop
 from cvrflow.components.data.rows import Rows
+from cvrflow.components.encoders.tables import starts_of
 from cvrflow.components.model.state import Stored
 
 Binned = NDArray[np.uint16]
@@ -29,7 +30,7 @@ class Bins(Stored):
             rank = np.argsort(np.argsort(-weight, kind="stable"))
             tables.append(np.minimum(rank, min(max_levels, int(np.count_nonzero(weight)))).astype(np.uint16))
         edges = tuple(_edges(values, rows.weight) for values in rows.numbers.T)
-        return cls(np.cumsum((0, *rows.sizes))[:-1], np.concatenate(tables), edges)
+        return cls(starts_of(rows.sizes), np.concatenate(tables), edges)
 
     def __call__(self, codes: Codes, numbers: Floats) -> Binned:
         """[columns, rows], categories first."""

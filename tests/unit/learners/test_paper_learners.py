@@ -133,11 +133,13 @@ class TestLogistic:
     @pytest.mark.parametrize("narrow", [0, 500])
     def test_equals_scikit_learn_with_a_penalty_and_fractional_weights(self, narrow, monkeypatch):
         monkeypatch.setattr(logistic, "_NARROW", narrow)
+        monkeypatch.setattr(logistic, "_NARROW_TOLERANCE", 1e-12)
+        monkeypatch.setattr(logistic, "_WIDE_TOLERANCE", 1e-12)
         rows = replace(ROWS, weight=np.random.default_rng(0).uniform(0.1, 3, len(ROWS)), numbers=ROWS.numbers[:, :0])
         matrix = Indicators.fit(rows).matrix(rows.codes, rows.numbers)
         peer = LogisticRegression(C=1 / 3, solver="newton-cholesky", tol=1e-10).fit(matrix, rows.label, rows.weight)
 
-        predicted = scores(logistic.fit_linear(rows, 3.0, tolerance=1e-12), rows)
+        predicted = scores(logistic.fit_linear(rows, 3.0), rows)
 
         np.testing.assert_allclose(predicted, peer.predict_proba(matrix)[:, 1], atol=1e-6)
 
@@ -147,13 +149,6 @@ class TestLogistic:
         expected = scores(trained("logistic", ROWS), ROWS)
 
         np.testing.assert_allclose(scores(trained("logistic", stretched), stretched), expected, atol=1e-6)
-
-    def test_a_warm_start_needs_fewer_steps(self):
-        best = scores(logistic.fit_linear(ROWS, 2.0), ROWS)
-
-        warm, cold = (logistic.fit_linear(ROWS, 2.0, 2, start) for start in (logistic.fit_linear(ROWS, 3.0), None))
-
-        assert np.abs(scores(warm, ROWS) - best).max() < 1e-3 < np.abs(scores(cold, ROWS) - best).max()
 
     def test_survives_separation_and_repeated_columns_without_a_penalty(self):
         rows = ROWS.encoded(np.tile(ROWS.label.astype(np.int32)[:, None], 2), np.tile(ROWS.numbers, 2), (3, 3))
@@ -187,9 +182,6 @@ class TestXGBoost:
         predicted = scores(trained("xgboost", ROWS, **PAPER_LEARNERS[2].params), ROWS)
 
         np.testing.assert_allclose(predicted, peer.predict_proba(dense)[:, 1], atol=1e-6)
-
-    def test_stops_when_held_out_rows_get_worse(self):
-        assert len(boosting.fit_trees(ROWS[:2000], {"eta": 0.5}, 200, held_out=ROWS[2000:], patience=5).roots) < 20
 
     def test_leaves_that_are_not_finite_fail_with_the_reason(self):
         with pytest.raises(CvrflowError, match="not finite"):

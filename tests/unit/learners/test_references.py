@@ -49,9 +49,10 @@ def test_logistic_matches_glm_and_multinom(reference):
 
 def test_conjugate_gradients_converge_to_glm(reference, monkeypatch):
     monkeypatch.setattr(logistic, "_NARROW", 0)
+    monkeypatch.setattr(logistic, "_WIDE_TOLERANCE", 1e-12)
     train, test = stream(reference)
 
-    fitted = logistic.fit_linear(train, l2=0, iterations=1000, tolerance=1e-12)
+    fitted = logistic.fit_linear(train, l2=0, iterations=1000)
 
     expected = pd.read_csv(reference / "offline_r_predictions.csv")["glm"]
     np.testing.assert_allclose(fitted.predict(test.codes, test.numbers), expected, atol=1e-5)
