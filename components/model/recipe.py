@@ -1,6 +1,7 @@
 """A recipe names its parts and their parameters. Its hash keys results."""
 
 import hashlib
+import json
 import tomllib
 from typing import Any
 
@@ -49,8 +50,19 @@ class Part(Struct, frozen=True, forbid_unknown_fields=True):
         >>> print(Part("xgboost", {"rounds": 2}))
         xgboost(rounds=2)
         """
-        params = ", ".join(f"{key}={value}" for key, value in sorted(self.params.items()))
-        return f"{self.name}({params})" if params else self.name
+        return f"{self.name}({_pairs(self.params)})" if self.params else self.name
+
+
+def _pairs(params: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={_toml(params[key])}" for key in sorted(params))
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{_pairs(value)}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
 
 
 class Recipe(Struct, frozen=True):
