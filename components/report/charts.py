@@ -108,7 +108,7 @@ def aucs_with_intervals(axes: Axes, figures: Mapping[str, Figures]) -> None:
 @chart
 def loss(axes: Axes, curves: Mapping[str, list[list[float]]], by_second: bool) -> None:
     for name, curve in curves.items():
-        seconds, _, validation = np.array(curve).T
+        seconds, _, validation = np.reshape(curve, (-1, 3)).T
         axes.plot(seconds if by_second else np.arange(len(curve)) + 1, validation, marker="o", markersize=3, label=name)
     axes.xaxis.set_major_locator(MaxNLocator(integer=not by_second))
     axes.set(xlabel="seconds" if by_second else "epoch", ylabel="validation log loss")
