@@ -18,7 +18,7 @@ from cvrflow.components.data.columns import mapped
 from cvrflow.components.data.kinds import is_placeholder
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.schema import Schema
-from cvrflow.components.data.times import parse_times, resolution
+from cvrflow.components.data.times import latest_sale_times, parse_times
 from cvrflow.components.durations import seconds
 from cvrflow.components.errors import InputError
 
@@ -45,9 +45,7 @@ def sales_known(table: pa.Table, schema: Schema, time: Floats, horizon: float | 
         column = table[schema.sale_time]
         timed = label & ~mapped(column, is_placeholder, bool)
         sold = parse_times(column.filter(timed), schema.reading, schema.time_format, schema.sale_time, strict=False)
-        # A sale that is dated only to the day may have come at its end.
-        coarse = resolution(sold)
-        known[timed] = np.maximum(sold + (coarse if coarse > resolution(time) else 0), time[timed])
+        known[timed] = np.maximum(latest_sale_times(sold, time), time[timed])
     return known
 
 

@@ -89,7 +89,7 @@ def holiday_dates(table: pa.Table, reading: Reading) -> Indices:
 
 def _instants(stamps: Column, name: str, reading: Reading, timezone: str) -> Floats:
     """A date or time without a zone is local."""
-    time_format = settle_time_format(stamps)
+    time_format = settle_time_format(stamps, reading.date_order)
     time = parse_times(stamps, reading, time_format, name)
     if np.isnan(time).any():
         raise CellError(int(np.isnan(time).argmax()), f'column "{name}" holds no time. Fill or remove such rows.')

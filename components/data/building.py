@@ -1,6 +1,6 @@
 """From a text table and its schema to a snapshot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
 
 import msgspec
@@ -10,19 +10,21 @@ import pyarrow.compute as pc
 
 from cvrflow.components.arrays import Bools, Codes, Floats
 from cvrflow.components.data.columns import CellError, cell, coded, mapped, read_numbers, repeats
-from cvrflow.components.data.kinds import grouped_integer, is_placeholder, spoiled_number
+from cvrflow.components.data.kinds import grouped_integer, is_placeholder, spoiled_row
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.names import find_column
 from cvrflow.components.data.reading import Reading
+from cvrflow.components.data.roles import UNIQUE
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.data.schema import ALL_TRAFFIC, Schema
 from cvrflow.components.data.snapshot import Facts, Snapshot
-from cvrflow.components.data.times import parse_times, resolution
+from cvrflow.components.data.times import latest_sale_times, parse_times, resolution
 from cvrflow.components.errors import InputError
 from cvrflow.components.model.protocols import Context
 
 MOST_TRAFFIC_TYPES = 200
 CLOCK_SKEW = 60  # seconds by which a sale may seem to precede its click
+_YEAR_2013 = 1_356_998_400  # before it, a year's last two digits could be a month
 
 
 def build_snapshot(
@@ -34,20 +36,22 @@ def build_snapshot(
     observed_until: float | None = None,
     contexts: Sequence[Context] = (),
     simulated: bool = False,
-    facts: Facts | None = None,
+    horizon: float | None = None,
+    place: Callable[[int], str] = lambda row: f"row {row + 1}",
 ) -> Snapshot:
     """`weight` follows the table's rows, and says that the sampling rates are known.
 
-    `facts` spares the count of repeated ids. A caller that keeps no reference to the table
-    gets its memory back column by column.
+    `place` says where a row came from. A caller that keeps no reference to the table gets its memory back
+    column by column.
     """
     reading = msgspec.structs.replace(reading, date_order=schema.date_order or reading.date_order)
     label = parse_labels(table[schema.target], schema.target, schema.positive or reading.positive)
-    ids = facts or _id_facts(table, schema)
+    ids = _id_facts(table, schema)
+    spoiled = list(_spoiled_notes(table, schema, place))
     table = _only(table, schema.time, schema.sale_time, schema.traffic, *schema.features)
     pa.default_memory_pool().release_unused()
     time = click_times(table, schema, reading)
-    sale_time, stray_sale_times = _sale_times(table, schema, reading, label, time)
+    sale_time, stray_sale_times = _sale_times(table, schema, reading, label)
     facts = msgspec.structs.replace(
         ids,
         unsorted=int(np.count_nonzero(time[1:] < time[:-1])),
@@ -55,6 +59,7 @@ def build_snapshot(
     )
     if observed_until is None:
         observed_until = float(max(time.max(), np.fmax.reduce(sale_time, initial=-np.inf))) if len(time) else 0.0
+    _settle_sale_times(sale_time, time, observed_until, horizon)
 
     names, traffic = _traffic(table, schema)
     table = _only(table, *schema.features)
@@ -84,7 +89,7 @@ def build_snapshot(
         contexts=tuple(contexts),
         rates_known=weight is not None,
         simulated=simulated,
-        notes=tuple(_notes(rows)),
+        notes=(*_notes(rows), *spoiled),
         facts=facts,
     )
 
@@ -124,7 +129,7 @@ def _only(table: pa.Table, *names: str | None) -> pa.Table:
     return table.select([name for name in table.column_names if name in names])
 
 
-def _sale_times(table: pa.Table, schema: Schema, reading: Reading, label: Bools, time: Floats) -> tuple[Floats, int]:
+def _sale_times(table: pa.Table, schema: Schema, reading: Reading, label: Bools) -> tuple[Floats, int]:
     """The sales' times, and how many other rows have one too."""
     sale_time = np.full(len(table), np.nan)
     if not schema.sale_time:
@@ -133,13 +138,22 @@ def _sale_times(table: pa.Table, schema: Schema, reading: Reading, label: Bools,
     present = ~mapped(column, is_placeholder, bool)
     sales = np.flatnonzero(present & label)
     try:
-        times = parse_times(column.filter(present & label), reading, schema.time_format, schema.sale_time)
+        sale_time[sales] = parse_times(column.filter(present & label), reading, schema.time_format, schema.sale_time)
     except CellError as error:
         raise CellError(int(sales[error.row]), error.problem) from None
-    # A sale time that was cut to the minute or the day may fall just before its click.
-    early = time[sales] - times
-    sale_time[sales] = np.where((early > 0) & (early <= max(resolution(times), CLOCK_SKEW)), time[sales], times)
     return sale_time, int(np.count_nonzero(present & ~label))
+
+
+def _settle_sale_times(sale_time: Floats, time: Floats, observed_until: float, horizon: float | None) -> None:
+    """Move, in place, each sale time that was cut to the minute or the day to when the sale was surely known."""
+    sales = np.flatnonzero(~np.isnan(sale_time))
+    if not len(sales):
+        return
+    sold, clicked = sale_time[sales], time[sales]
+    # It stays a sale that the log knows of, and that counts for its click.
+    latest = np.minimum(latest_sale_times(sold, time), np.minimum(observed_until, clicked + (horizon or np.inf)))
+    too_early = clicked - sold > max(resolution(sold), CLOCK_SKEW)  # left for validation to find
+    sale_time[sales] = np.where(too_early, sold, np.maximum.reduce([sold, clicked, latest]))
 
 
 def _id_facts(table: pa.Table, schema: Schema) -> Facts:
@@ -170,13 +184,21 @@ def _notes(rows: Rows) -> Iterator[str]:
     if schema.time_format:
         spelled = {"epoch": "seconds or their thousandths since 1970", "spreadsheet": "a spreadsheet's day numbers"}
         yield f'The numbers in "{schema.time}" are read as {spelled.get(schema.time_format, schema.time_format)}.'
+    if schema.time_format == "YYYYMMDD" and len(rows) and rows.time.max() < _YEAR_2013:
+        yield "If they are hours of 2020, written as YYMMDDhh, give --date-order year-first."
     if schema.date_order:
         yield f"Dates are read {schema.date_order}."
     for name, texts in zip(schema.categories, rows.levels, strict=True):
         if grouped := grouped_integer(texts):
             yield f'Column "{name}" is read as categories, so "{grouped}" differs from the same digits ungrouped.'
-        elif spoiled := spoiled_number(texts, schema.decimal):
+
+
+def _spoiled_notes(table: pa.Table, schema: Schema, place: Callable[[int], str]) -> Iterator[str]:
+    fates = dict.fromkeys(schema.categories, "read as categories")
+    fates |= {name: "left out" for name, why in schema.excluded.items() if why.startswith(UNIQUE)}
+    for name, fate in fates.items():
+        if (row := spoiled_row(table[name], schema.decimal)) is not None:
             yield (
-                f'Column "{name}" is read as categories, since "{spoiled}" is not a number. '
-                "If it holds amounts, correct such cells; --numeric finds their lines."
+                f'Column "{name}" is {fate}, since "{cell(table[name], row)}" is not a number ({place(row)}). '
+                "If it holds amounts, correct such cells."
             )

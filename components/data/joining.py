@@ -13,9 +13,9 @@ from cvrflow.components.data.columns import CellError, hashed
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.names import called, find_column, is_unnamed, listed, name_key, require_column
 from cvrflow.components.data.reading import Reading
-from cvrflow.components.data.roles import SALE_TIMES, TARGETS, infer_time
+from cvrflow.components.data.roles import IDS, SALE_TIMES, TARGETS, infer_time
 from cvrflow.components.data.schema import Roles, Schema
-from cvrflow.components.data.times import parse_times, resolution, settle_date_order
+from cvrflow.components.data.times import parse_times, resolution, settle_date_order, strays
 from cvrflow.components.data.values import texts
 from cvrflow.components.durations import spell
 from cvrflow.components.errors import InputError
@@ -102,7 +102,8 @@ def join_sales(clicks: pa.Table, sales: Sales, join: Join, roles: Roles) -> Join
     if join.sale_time:
         stamps = texts(pa.array(np.round(sales.time * 1e6).astype("datetime64[us]")))
         table = table.append_column(sale_column, pa.DictionaryArray.from_arrays(match, stamps, mask=~label))
-        observed_until = float(np.concatenate([time, sales.time]).max(initial=0))
+        # Validation never sees a mistyped sale that matches no click.
+        observed_until = strays(np.concatenate([time, sales.time]))[0] if len(time) else 0.0
     within = f" within {spell(join.horizon)}" if join.horizon else ""
     note = (
         f"Sales are joined by {listed(join.keys)}{within}: {np.count_nonzero(label):,} clicks have one, and "
@@ -165,7 +166,7 @@ def _ids(clicks: pa.Table, sales: pa.Table, roles: Roles, shared: dict[str, str]
         return {
             own: reference if reference and name_key(own) == "id" else require_column(sales.column_names, own, "--id")
         }
-    own_ids = called(clicks.column_names, ("click_id", "id"))
+    own_ids = called(clicks.column_names, IDS)
     if reference and own_ids:
         return {own_ids[0]: reference}
     plain = find_column(shared, "id")

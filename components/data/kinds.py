@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cvrflow.components.arrays import Bools, Floats
-from cvrflow.components.data.columns import Column, filled, may_hold, pieces, repeats
-from cvrflow.components.data.times import are_plausible, settle_time_format, try_times
+from cvrflow.components.data.columns import CellError, Column, filled, may_hold, pieces, read_numbers, repeats
+from cvrflow.components.data.times import are_plausible, resolution, settle_time_format, try_times
 from cvrflow.components.data.values import has_no_value, levels, try_numbers
 from cvrflow.components.errors import InputError
 
@@ -18,7 +18,13 @@ _SAMPLE = 50_000  # rows of each class
 _SEVERAL = 5
 _NEARLY = 0.95
 _FEWEST_UNIQUE = 30  # in a shorter log, any column may be unique by chance
-_PLACEHOLDERS = ("0", "-1", "0000-00-00", "0000-00-00 00:00:00")
+_PLACEHOLDER = (  # 0, -1, and the first or last date of a database or a programming language
+    r"^(0|-1|(0000-00-00|(0001|1900|1970)-01-01|1899-12-30|9999-12-31|0?1[/.]0?1[/.](0001|1900|1970))"
+    r"([ T](0?0:00(:00)?|23:59:59)(\.\d+)? ?(Z|UTC|\+00(:?00)?)?)?)$"
+)
+_CLOCK = r"(?i)^\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z)?$"
+_STAMP = r"^.{0,30}\d.{0,12}[ T]\d\d?:\d\d(\D.{0,50})?$"  # a time of day after a date, however that is spelled
+_YEAR = r"(19|20)\d\d|\d[-/.]\d\d?[-/.]\d"
 _VERSION = r"^\d\.\d+\.\d\d$|^\d+\.\d\.\d\d$"  # 4.1.12 is no date
 _EITHER_MARK = r"^[-+−]?[1-9]\d?\d?,\d\d\d$"
 _PLAIN_POINT = r"^[-+]?(\d+\.(\d\d?|\d{4,})|0\.\d+)$"
@@ -40,7 +46,7 @@ def spread(label: Bools) -> tuple[Bools, Floats]:
 
 def is_placeholder(text: pa.Array) -> Bools:
     """What exports write where nothing happened."""
-    return np.asarray(pc.or_(has_no_value(text), pc.is_in(text, value_set=pa.array(_PLACEHOLDERS))))
+    return np.asarray(pc.or_(has_no_value(text), pc.match_substring_regex(text, _PLACEHOLDER)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +86,9 @@ class Sampled:
 
     @cached_property
     def has_dates(self) -> bool:
-        dated = ~np.isnan(try_times(self._examples, None, None))
+        """Also in a spelling that cannot be read, which must be reported rather than passed over."""
+        stamped = pc.and_(*(pc.match_substring_regex(self._examples, pattern) for pattern in (_STAMP, _YEAR)))
+        dated = ~np.isnan(try_times(self._examples, None, None)) | np.asarray(stamped)
         versions = pc.match_substring_regex(self._examples, _VERSION).true_count
         return bool(len(dated) and dated.mean() > 0.6 and not versions)
 
@@ -88,6 +96,15 @@ class Sampled:
     def has_numeric_times(self) -> bool:
         time_format = settle_time_format(self._examples)
         return bool(time_format) and are_plausible(try_times(self._examples, None, time_format), 0.9)
+
+    @property
+    def has_whole_days(self) -> bool:
+        times = try_times(self._examples, None, settle_time_format(self._examples))
+        return not np.isnan(times).all() and resolution(times) > 3600
+
+    @property
+    def has_times_of_day(self) -> bool:
+        return len(_matching(self._examples, _CLOCK)) > 0.9 * len(self._examples)
 
     @property
     def is_for_sales_only(self) -> bool:
@@ -190,9 +207,24 @@ def grouped_integer(text: pa.Array) -> str | None:
 
 def spoiled_number(text: pa.Array, decimal: str) -> str | None:
     """The level that keeps a column of amounts from being numbers, such as "12.5 kg"."""
-    if pc.match_substring_regex(text, _AMOUNT).true_count * 2 <= len(text):
+    if not _are_amounts(text):
         return None
     return next((text[row].as_py()[:80] for row in try_numbers(text, decimal)[1][:1]), None)
+
+
+def spoiled_row(column: Column, decimal: str) -> int | None:
+    """The first row of a `spoiled_number`. Only a column that starts with amounts is read to its end."""
+    start = next((distinct for distinct, _ in pieces(column) if len(distinct) > 1), None)
+    if start is not None and _are_amounts(start[:1000]):
+        try:
+            read_numbers(column, "", decimal)
+        except CellError as error:
+            return error.row
+    return None
+
+
+def _are_amounts(text: pa.Array) -> bool:
+    return len(_matching(text, _AMOUNT)) * 2 > len(text)
 
 
 def _matching(text: pa.Array, pattern: str) -> pa.Array:

@@ -12,6 +12,7 @@ _OUTCOMES = ("sale", "sold", "converted", "conversion", "click", "clicked", "pur
 _YES = {"1", "+1", "1,0", "1,00", "true", "t", "yes", "y", "positive", "wahr", "ja", "vrai", "oui", *_OUTCOMES}
 _NO = {"0", "0,0", "0,00", "false", "f", "no", "n", "negative", "falsch", "nein", "faux", "non"}
 _NO |= {prefix + outcome for prefix in ("no", "not", "non", "un") for outcome in _OUTCOMES}
+_MINUS_ONE = ("-1", "-1,0", "-1,00")
 _MOST_SPELLINGS = 1000
 
 
@@ -20,7 +21,9 @@ def meaning(text: str) -> bool | None:
     >>> meaning("Yes"), meaning("no sale"), meaning("-1"), meaning("pending")
     (True, False, False, None)
     """
-    if text == "-1" or name_key(text) in _NO:
+    if text.startswith("-"):  # which `name_key` would drop
+        return False if text in _MINUS_ONE else None
+    if name_key(text) in _NO:
         return False
     return True if name_key(text) in _YES else None
 
@@ -38,8 +41,10 @@ def parse_labels(column: Column, name: str = "sale", positive: str | None = None
         return is_sale[codes]
     spellings = distinct[:_MOST_SPELLINGS].to_pylist()
     meanings = [meaning(text) for text in spellings]
-    if "-1" in spellings and "0" in spellings:  # beside 0, it is a third outcome
-        meanings[spellings.index("-1")] = None
+    # -1 beside 0, or a click beside a sale, is a third outcome.
+    lesser = [text in _MINUS_ONE or name_key(text) in ("click", "clicked") for text in spellings]
+    taken = {item for item, yields in zip(meanings, lesser, strict=True) if not yields}
+    meanings = [None if yields and item in taken else item for item, yields in zip(meanings, lesser, strict=True)]
     known = np.zeros(len(distinct), bool)
     known[: len(meanings)] = [item is not None for item in meanings]
     if not known.all():

@@ -20,10 +20,14 @@ TARGETS = ("sale", "converted", "conversion", "is_attributed", "click", "label",
 IDS = ("click_id", "id")
 _TRAFFIC = ("traffic", "traffic_type")
 SALE_TIMES = ("sale_time", "conversion_time", "attributed_time", "converted_at", "purchase_time", "pay_time")
-_TIME_NAME = r"(?i)(time|stamp|date|hour|epoch|^day|^dt|(^|[\W_])(ts|at))([\W_]?(s|ms|us|ns|utc))?$"
+_TIME_NAME = (
+    r"(?i)(time|stamp|date|hour|epoch|created|^day|^dt|(^|[\W_])(ts|at)|(?-i:[a-z](At|Ts|TS)))"
+    r"([\W_]?(s|ms|us|ns|utc))?$"
+)
 _SINGLE = ("target", "time", "traffic", "sale_time", "id")
 
 EMPTY = "empty"
+UNIQUE = "unique, or nearly, to each row"
 
 
 def infer_schema(table: pa.Table, roles: Roles, reading: Reading) -> Schema:
@@ -78,7 +82,7 @@ def infer_schema(table: pa.Table, roles: Roles, reading: Reading) -> Schema:
         excluded=excluded,
         decimal=decimal,
         date_order=reading.date_order or settle_date_order({name: table[name] for name in (time, sale_time) if name}),
-        time_format=settle_time_format(table[time]) if time else None,
+        time_format=settle_time_format(table[time], reading.date_order) if time else None,
         positive=reading.positive,
     )
 
@@ -142,10 +146,16 @@ def _target(table: pa.Table, free: Sequence[str]) -> str:
 def _time(columns: dict[str, Sampled], role: str = "click's time", option: str = "--time") -> str | None:
     sale_times = called(list(columns), SALE_TIMES)
     shares = {name: column.present_share for name, column in columns.items() if name not in sale_times}
-    # A few empty cells are reported later, rather than quietly falling back on the file's order.
-    times = [name for name, share in shares.items() if share > 0.6 and columns[name].has_dates]
-    times = times or [name for name, share in shares.items() if share > 0.6 and _holds_times(name, columns[name])]
-    return _only([name for name in times if shares[name] == 1] or times, role, option)
+    times = [name for name, share in shares.items() if share > 0.6 and _holds_times(name, columns[name])]
+    # A few empty cells are reported later, rather than quietly handing the role to another column or the file's order.
+    time = _only([name for name in times if shares[name] > 0.9 or "click" in name_key(name)] or times, role, option)
+    if time and columns[time].has_whole_days:
+        for clock in (name for name, share in shares.items() if share > 0.6 and columns[name].has_times_of_day):
+            raise InputError(
+                f'Column "{time}" holds dates and "{clock}" times of day, but the {role} must be one column. Join '
+                f"them like 2024-03-25 14:30:00, or go by the day alone: name the first with {option}."
+            )
+    return time
 
 
 def _sale_time(columns: dict[str, Sampled], time: str) -> str | None:
@@ -161,7 +171,7 @@ def _holds_times(name: str, column: Sampled) -> bool:
 
 def _unique(column: Sampled, decimal: str) -> str:
     spoiled = column.spoiled_number(decimal)
-    return "unique, or nearly, to each row" + (f', and no number since it holds "{spoiled}"' if spoiled else "")
+    return UNIQUE + (f', and no number since it holds "{spoiled}"' if spoiled else "")
 
 
 def _unfit(name: str, column: Sampled, numeric: bool) -> str | None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cvrflow.components.data.reading import Reading
+from cvrflow.components.data.reading import DateOrder, Reading
 
 ALL_TRAFFIC = "ALL"
 
@@ -36,7 +36,7 @@ class Schema(Struct, frozen=True, kw_only=True):
 
     # How the log was read, so that a single row is read alike when it is scored.
     decimal: Literal[".", ","] = "."
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: DateOrder | None = None
     time_format: str | None = None  # what times written as bare numbers mean
     positive: str | None = None  # the target's value for a sale, where it is not a usual one
 

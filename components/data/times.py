@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +9,9 @@ import pyarrow.compute as pc
 
 from cvrflow.components.arrays import Floats
 from cvrflow.components.data.columns import CellError, Column, mapped, may_hold, pieces
-from cvrflow.components.data.reading import Reading
+from cvrflow.components.data.reading import DateOrder, Reading
 from cvrflow.components.data.values import has_no_value, try_numbers
 from cvrflow.components.errors import InputError
-
-DateOrder = Literal["day-first", "month-first"]
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -31,10 +28,12 @@ _DATES = (
     rf"{_MONTH} (?P<day>\d\d?),? (?P<year>\d{{4}})",
 )
 _BASIC_ISO = r"^(\d{4})(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)"
-_COMPACT = ("YYYYMMDD", "YYMMDDhh", "YYYYMMDDhh", "YYYYMMDDhhmm", "YYYYMMDDhhmmss", "YYYYMMDDhhmmssfff")
+_COMPACT: tuple[str, ...] = ("YYYYMMDD", "YYYYMMDDhh", "YYYYMMDDhhmm", "YYYYMMDDhhmmss", "YYYYMMDDhhmmssfff")
+_COMPACT += ("YYMMDDhh", "YYMMDDhhmm", "YYMMDDhhmmss")
 _SPREADSHEET_1970 = 25_569
 _DAY = 86_400
 _PLAUSIBLE = (631_152_000, 3_155_760_000)  # 1990 to 2070
+_LONGEST_SILENCE = 180 * _DAY
 
 
 def parse_times(
@@ -49,7 +48,7 @@ def parse_times(
     [86400.0, 86400.0, 86460.0, nan]
     """
     order = reading.date_order or settle_date_order({name: column})
-    time_format = time_format or settle_time_format(column)
+    time_format = time_format or settle_time_format(column, order)
 
     def convert(distinct: pa.Array) -> Floats:
         seconds = try_times(distinct, order, time_format)
@@ -60,7 +59,8 @@ def parse_times(
             raise CellError(
                 int(wrong[0]),
                 f'column "{name}" holds "{distinct[wrong[0]].as_py()[:80]}", which is not a time{read_as}. '
-                "Write it like 2024-03-25 14:30:00, or name another column with --time or --sale-time.",
+                "Write it like 2024-03-25 14:30:00, name another column with --time or --sale-time, "
+                "or leave this one out with --ignore.",
             )
         return seconds
 
@@ -87,7 +87,10 @@ def settle_date_order(columns: dict[str, Column]) -> DateOrder | None:
     """What dates like 03/04/2024 mean, judged by all of them. None if there are none, or it makes no difference."""
     doubt = None
     for name, column in columns.items():
-        for distinct, _ in pieces(column) if may_hold(column, r"^\D*\d\d?[-/.]") else ():
+        if not may_hold(column, r"^\D*\d\d?[-/.]"):
+            continue
+        _check_year_last(column, name)
+        for distinct, _ in pieces(column):
             dates = distinct.filter(pc.match_substring_regex(distinct, pattern := f"(?i){_WEEKDAY}{_EITHER_ORDER}"))
             found = pc.extract_regex(dates, pattern)
             first, other = _field(found, "first"), _field(found, "other")
@@ -105,29 +108,69 @@ def settle_date_order(columns: dict[str, Column]) -> DateOrder | None:
     return None
 
 
-def settle_time_format(column: Column) -> str | None:
+def _check_year_last(column: Column, name: str) -> None:
+    """In 24-03-25 either end may be the year. It is the last only if the other end varies more, as days do."""
+    rows = np.unique(np.linspace(0, len(column) - 1, 200).astype(int)) if len(column) else ()
+    matches = (re.match(_WEEKDAY + _EITHER_ORDER, str(column[int(row)].as_py()).strip().lower()) for row in rows)
+    dates = [date for date in matches if date]
+    if not dates or any(len(d["first"] + d["year"]) != 4 or int(d["other"]) > 12 or int(d["year"]) > 31 for d in dates):
+        return
+    firsts, lasts = ({date[end] for date in dates} for end in ("first", "year"))
+    if len(lasts) > len(firsts) or (len(lasts) == len(firsts) and dates[0]["mark"] == "-"):
+        raise InputError(
+            f'Column "{name}" holds dates like "{dates[0].string[:80]}", where the place of the year is ambiguous. '
+            "Give --date-order year-first, day-first or month-first."
+        )
+
+
+def settle_time_format(column: Column, order: DateOrder | None = None) -> str | None:
     """What a column's bare numbers mean: a layout like YYMMDDhh, "spreadsheet" days, or "epoch" time."""
     found = [pa.array([], pa.string())]
     for distinct, _ in pieces(column) if may_hold(column, r"^[\s\d.,eE+]+$") else ():
-        spread = distinct.take(np.arange(0, len(distinct), len(distinct) // 200 + 1))
+        spread = distinct.take(np.arange(0, len(distinct), len(distinct) // 300 + 1))
         found.append(spread.filter(try_numbers(spread, ",")[0] > 0))
-    bare = pa.concat_arrays(found)
+    bare = pa.concat_arrays(found).unique()
     if not len(bare):
         return None
-    for layout in _COMPACT:
-        # One mistyped date must be reported as such, and not turn the rest into seconds.
-        if are_plausible(_compact(bare, layout), share=0.9):
-            return layout
-    return "spreadsheet" if are_plausible(_bare(bare, "spreadsheet")) else "epoch"
+    values = try_numbers(bare, ",")[0]
+    shares = {layout: _plausible_share(_compact(bare, layout)) for layout in _COMPACT}
+    if len(bare) < 100 and values.min() < 2e9:  # a few epoch seconds, up to 2033, may fit it by chance
+        del shares["YYMMDDhhmm"]
+    best = max(shares, key=lambda layout: (shares[layout], order == "year-first" and "YYYY" not in layout))
+    # One mistyped date must be reported as such, and not turn the rest into seconds.
+    if shares[best] >= 0.9:
+        return best
+    return "spreadsheet" if values.min() < 1e6 and are_plausible(_bare(bare, "spreadsheet")) else "epoch"
 
 
 def are_plausible(seconds: Floats, share: float = 1.0) -> bool:
-    return bool(np.mean((seconds >= _PLAUSIBLE[0]) & (seconds < _PLAUSIBLE[1])) >= share)
+    return _plausible_share(seconds) >= share
+
+
+def _plausible_share(seconds: Floats) -> float:
+    return float(np.mean((seconds >= _PLAUSIBLE[0]) & (seconds < _PLAUSIBLE[1])))
 
 
 def resolution(seconds: Floats) -> float:
     """A day, an hour or a minute if all the times were cut to it, or else a second."""
     return next((unit for unit in (_DAY, 3600, 60) if not (seconds % unit > 0).any()), 1)
+
+
+def latest_sale_times(sold: Floats, clicked: Floats) -> Floats:
+    """A sale that is dated more coarsely than the clicks, say to the day, may have come at that day's end."""
+    step = resolution(sold)
+    return sold + step if step > 1 and step > resolution(clicked) else sold
+
+
+def strays(seconds: Floats) -> tuple[float, Floats]:
+    """Where the bulk of the times ends, and those, at most one in a hundred, that follow half a year or more later.
+
+    The present is no yardstick, since a simulated clock may run ahead of it.
+    """
+    first = max(len(seconds) - len(seconds) // 100 - 2, 0)
+    newest = np.sort(np.partition(seconds, first)[first:])
+    last = int(np.argmax(np.diff(newest, append=np.inf) >= _LONGEST_SILENCE))
+    return float(newest[last]), newest[last + 1 :]
 
 
 def _bare(text: pa.Array, time_format: str) -> Floats:
@@ -158,6 +201,8 @@ def _spelled(text: pa.Array, pattern: str, order: DateOrder | None) -> Floats:
         first, other = _field(found, "first"), _field(found, "other")
         month_first = (order == "month-first") | ((order is None) & (other > 12))
         month, day = np.where(month_first, first, other), np.where(month_first, other, first)
+        if order == "year-first":
+            year, month, day = first, other, year
     year = year + np.select([year < 70, year < 100], [2000, 1900], 0)
     minute, second = _field(found, "minute"), _field(found, "second") + _field(found, "milli") / 1000
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (hour < 24) & (minute < 60) & (second < 61)

@@ -156,19 +156,6 @@ def number(value: Any, decimal: str = ".") -> float:
     raise not_a_number(text, decimal)
 
 
-def numbers(array: pa.Array | pa.ChunkedArray, decimal: str = ".") -> Floats:
-    """`number` for a whole array of any type."""
-    if isinstance(array, pa.ChunkedArray):
-        return np.concatenate([numbers(chunk, decimal) for chunk in array.chunks] or [np.empty(0)])
-    if pa.types.is_float64(array.type):
-        return _finite(array)
-    text = levels(array)
-    values, unreadable = try_numbers(text, decimal)
-    if len(unreadable):
-        raise not_a_number(text[unreadable[0]].as_py(), decimal)
-    return values
-
-
 def try_numbers(text: pa.Array, decimal: str) -> tuple[Floats, Indices]:
     """Levels as numbers, and the positions of those that are neither a number nor missing."""
     plain = text if decimal == "." else pc.replace_substring(text, decimal, ".")

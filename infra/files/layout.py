@@ -65,7 +65,7 @@ def find_layout(path: Path, reading: Reading) -> Layout:
         if not any(cells[-1].strip() for cells in body):
             surplus = unnamed(len(header))
             header = [*header, ""]
-        elif len({cells[0] for cells in body}) == len(body) > 1:
+        elif len({cells[0] for cells in body if cells[0].strip().isdecimal()}) == len(body) > 1:
             header = ["", *header]
             notes.append(f"{path}: the rows have one more cell than the header, so the first is taken as an index.")
     # Only a quote after padding starts a cell that a strict reader leaves with a leading space and quote.

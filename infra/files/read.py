@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import unquote
@@ -110,9 +111,10 @@ def frame_table(frame: "DataFrame") -> pa.Table:
 def log_files(paths: Sequence[Path], notes: list[str]) -> dict[Path, dict[str, str]]:
     """Each file once, a folder's in the order of their names, with the values that folders like day=3 give it."""
     found: dict[Path, dict[str, str]] = {}
+    spelled: dict[str, Path] = {}  # as each real file was first named
     for path in map(Path, paths):
         if not path.is_dir():
-            found.setdefault(path, {})
+            found.setdefault(spelled.setdefault(realpath(path), path), {})
             continue
         inside = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
         visible = sorted((file for file in inside if not any(part[0] in "._" for part in file.parts)), key=_natural)
@@ -124,7 +126,8 @@ def log_files(paths: Sequence[Path], notes: list[str]) -> dict[Path, dict[str, s
             notes.append(f"{path}: skipped {skipped}, not being named as CSV, Parquet or JSON Lines.")
         for file in logs:
             pairs = (unquote(part).partition("=") for part in file.parent.parts)
-            found[path / file] = {name: value for name, _, value in pairs if name and value}
+            first = spelled.setdefault(realpath(path / file), path / file)
+            found[first] = {name: value for name, _, value in pairs if name and value}
     if not found:
         raise InputError("No log was given. Name a file or a folder.")
     return found
@@ -142,12 +145,18 @@ def located(table: pa.Table, reading: Reading) -> Iterator[None]:
     try:
         yield
     except CellError as error:
-        row = error.row
-        for name, rows in files:
-            if row < rows:
-                raise InputError(f"{place(Path(name), reading, row)}: {error.problem}") from None
-            row -= rows
-        raise
+        if not files:
+            raise
+        raise InputError(f"{place_among(files, reading, error.row)}: {error.problem}") from None
+
+
+def place_among(files: Sequence[tuple[str, int]], reading: Reading, row: int) -> str:
+    """Where a row of `read_log`'s table came from. A DataFrame has no `files`."""
+    for name, rows in files:
+        if row < rows:
+            return place(Path(name), reading, row)
+        row -= rows
+    return f"row {row + 1}"
 
 
 def place(path: Path, reading: Reading, row: int) -> str:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,7 +20,7 @@ from cvrflow.components.errors import InputError
 from cvrflow.components.model.protocols import Context
 from cvrflow.infra.files.context import load_contexts
 from cvrflow.infra.files.formats import uncompressed
-from cvrflow.infra.files.read import Source, located, origin_of, read_log
+from cvrflow.infra.files.read import Source, located, origin_of, place_among, read_log
 from cvrflow.infra.settings import Settings
 from cvrflow.infra.store.snapshots import dataset_schemas
 
@@ -42,13 +43,20 @@ class Log:
 
 def snapshot_from_files(source: Source, settings: Settings) -> Snapshot:
     log = open_log(source, settings, compact=True)
+    place = partial(place_among, origin_of(log.table).files, settings.reading)
     with located(log.table, settings.reading):
         log.table, schema, contexts = with_contexts(log.table, log.schema, settings)
         if len(log.table) and not schema.features:
             reasons = "".join(f' "{name}": {reason}.' for name, reason in list(schema.excluded.items())[:10])
             raise InputError(f"No column is left to learn from.{reasons} Name the ones to use with --features.")
         snapshot = build_snapshot(
-            log.hand_over(), schema, schema.reading, observed_until=log.observed_until, contexts=contexts
+            log.hand_over(),
+            schema,
+            schema.reading,
+            observed_until=log.observed_until,
+            contexts=contexts,
+            horizon=log.horizon or settings.horizon_seconds,
+            place=place,
         )
     pa.default_memory_pool().release_unused()
     notes = (*log.notes, *snapshot.notes, *_kindred(source, schema, settings))

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from msgspec import Struct, field
 
+from cvrflow.components.data.reading import DateOrder
 from cvrflow.infra.dsp.settings import Stream
 
 FORMAT = 1
@@ -60,7 +61,7 @@ class Description(Struct, frozen=True, kw_only=True):
     ignore: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     decimal: Literal[".", ","] | None = None
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: DateOrder | None = None
     time_format: str | None = None
     positive: str | None = None
 

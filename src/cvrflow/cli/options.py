@@ -38,7 +38,11 @@ reading = together(
     click.option("--encoding", metavar="NAME", help="The files' text encoding.  [default: utf-8]"),
     click.option("--separator", metavar="CHAR", help="The character between a CSV file's cells."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in numbers."),
-    click.option("--date-order", type=click.Choice(["day-first", "month-first"]), help="For dates like 03/04/2024."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["day-first", "month-first", "year-first"]),
+        help="For dates like 03/04/2024 or 24-03-25.",
+    ),
 )
 columns = together(
     click.option("--target", metavar="COLUMN", help="Whether the click ended in a sale."),

@@ -197,8 +197,9 @@ def test_half_hourly_weather_is_joined_as_of_the_click_in_local_time():
     assert humidity(delay="30m") == [None, None, None, 89, 80]
 
 
-def test_a_table_with_zoned_times_and_no_key_serves_every_click():
-    write("weather.csv", "date,sky", "2024-03-01T10:00:00+00:00,sun")
+@pytest.mark.parametrize("stamp", ["2024-03-01T10:00:00+00:00", "1709287200"])
+def test_a_table_with_zoned_times_and_no_key_serves_every_click(stamp):
+    write("weather.csv", "date,sky", f"{stamp},sun")
     log = {"at": ["2024-03-01 09:00", "2024-03-01 11:00"]}
     found = derived(log, {"timezone": "Asia/Shanghai", "tables": {"w": WEATHER | {"key": []}}})
     assert found["w_sky"].tolist() == ["", "sun"]

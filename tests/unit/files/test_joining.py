@@ -84,3 +84,9 @@ def test_an_unclear_join_is_an_error(snapshot_of, clicks, sales, message):
     Path("sales.csv").write_text(sales)
     with pytest.raises(InputError, match=message):
         snapshot_of(clicks, sales="sales.csv")
+
+
+def test_a_stray_sale_far_ahead_does_not_date_the_labels(snapshot_of, tmp_path):
+    (tmp_path / "sales.csv").write_text("click_id,paid\n2,2024-01-03\n9,2042-01-03\n")
+    snapshot = snapshot_of("click_id,site,time\n1,a,2024-01-01\n2,b,2024-01-02\n", sales="sales.csv")
+    assert snapshot.observed_until == snapshot.traffic["ALL"].sale_time[1]

@@ -116,6 +116,13 @@ def test_a_folder_is_matched_by_names_and_read_in_natural_order(snapshot_of, tmp
     assert "README.md" in snapshot.notes[0]
 
 
+def test_a_file_that_is_named_in_two_ways_is_read_once(tmp_path):
+    Path("days").mkdir()
+    Path("days/a.csv").write_text(CLEAN)
+    paths = [Path("days"), tmp_path / "days/a.csv", Path("days/../days")]
+    assert len(read_log(paths, Reading())) == len(read_log(paths[::-1], Reading())) == len(LOG)
+
+
 def test_partition_folders_become_columns(snapshot_of, tmp_path):
     LOG.to_parquet(tmp_path / "parts", partition_cols=["traffic"], index=False)
     assert snapshot_of(tmp_path / "parts").digest == snapshot_of(LOG).digest
@@ -136,6 +143,7 @@ NESTED = '{"sale": 1, "a": %s}'
 REFUSED = {
     "short row": ("log.csv", text(HEADER, *LINES[:3], "", "a,b", *LINES[3:]), "line 6 has 2 cells"),
     "long row": ("log.csv", text(HEADER, *LINES, LINES[0] + ",x"), "line 82 has 10 cells"),
+    "long rows": ("log.csv", "click_id,site,sale\nc0,s0,1,0\nc1,s1,0,1\n", "line 2 has 4 cells"),
     "open quote": ("log.csv", 'sale,site\n0,a\n1,"b\n0,c\n1,d\n', "line 3 opens a quote"),
     "two stray quotes": ("log.csv", 'site,sale\na,0\n"b,1\nc,0\n"d,1\n', "line 3 opens a quote"),
     "bad label": ("log.csv", 'Title\nsite,sale\n"a\nb",0\n\nc,1\nd,pending\n', 'line 7: column "sale" holds "pending"'),

@@ -10,6 +10,7 @@ LOG = click_log(600, delay=30, traffic=("BEST", "TEST"))
 SOLD = LOG["sale"] == 1
 FEATURES = ("browser", "campaign", "country", "bid")
 NOISE = np.random.default_rng(0).random(len(LOG))
+EPOCH = 1_711_377_000 + np.arange(len(LOG))
 
 
 def test_roles_are_inferred_and_described(snapshot_of):
@@ -52,8 +53,9 @@ def test_leaks_and_ids_are_left_out_unless_asked_for(snapshot_of, values, reason
         np.arange(600) // 2,
         np.resize(["4.1.12", "5.2.10"], 600),
         NOISE,
+        np.resize(["09:00 - 10:00", "10:00 - 11:00"], 600),
     ],
-    ids=["strong", "rare", "many levels", "versions", "unique decimals"],
+    ids=["strong", "rare", "many levels", "versions", "unique decimals", "hours"],
 )
 def test_honest_columns_stay(snapshot_of, values):
     assert "extra" in snapshot_of(LOG.assign(extra=values)).schema.features
@@ -79,6 +81,11 @@ def test_a_spoiled_number_is_pointed_out(snapshot_of):
         ({"click": NOISE > 0.5}, {}, '"sale", "click". Name one with --target'),
         ({"click": NOISE > 0.5, "sale": 0}, {}, '"sale", "click". Name one with --target'),
         ({"seen": LOG["click_time"]}, {}, '"click_time", "seen". Name one with --time'),
+        ({"click_time": EPOCH, "signup_date": "2023-05-17"}, {}, '"click_time", "signup_date". Name one'),
+        ({"click_time": LOG["click_time"].shift(), "joined": "2023-05-17"}, {}, '"click_time", "joined". Name one'),
+        ({"click_time": LOG["click_time"].astype(str) + " CET"}, {}, "CET.*--time.*--ignore"),
+        ({"click_time": LOG["click_time"].dt.strftime("%a %b %d %H:%M:%S %Y")}, {}, "--time.*--ignore"),
+        ({"click_time": "2024-03-25", "time": LOG["click_time"].dt.strftime("%H:%M:%S")}, {}, "Join them.*--time"),
         ({"traffic_type": "a"}, {}, "--traffic"),
         ({}, {"target": "sael"}, 'Did you mean "sale"'),
         ({}, {"ignore": "nothing"}, '--ignore names "nothing"'),
@@ -104,10 +111,41 @@ def test_without_times_the_position_counts(snapshot_of):
     assert {name: rows.time.tolist() for name, rows in snapshot.traffic.items()} == {"a": [1], "b": [0, 2]}
 
 
-def test_a_sale_time_cut_to_the_day_does_not_precede_its_click(snapshot_of):
-    snapshot = snapshot_of(LOG.assign(sale_time=LOG["sale_time"].dt.floor("D")))
-    rows = snapshot.traffic["BEST"]
-    np.testing.assert_equal(rows.sale_time[rows.label], rows.time[rows.label])
+def test_a_time_that_is_often_empty_is_no_rival(snapshot_of):
+    assert snapshot_of(LOG.assign(last_seen=LOG["click_time"].where(NOISE > 0.2))).schema.time == "click_time"
+
+
+def test_epoch_times_are_found_under_a_name_in_camel_case(snapshot_of):
+    snapshot = snapshot_of(LOG.drop(columns=["click_time", "sale_time"]).assign(clickedAt=EPOCH))
+    assert snapshot.schema.time == "clickedAt"
+    assert "since 1970" in snapshot.notes[0]
+
+
+@pytest.mark.parametrize("never", ["1970-01-01 00:00:00", "0001-01-01", "1970-01-01T00:00:00.000Z", "9999-12-31"])
+def test_a_date_that_stands_for_never_is_no_sale_time(snapshot_of, never):
+    log = LOG.assign(sale_time=LOG["sale_time"].astype(str).where(SOLD, never))
+    assert snapshot_of(log).digest == snapshot_of(LOG).digest
+
+
+@pytest.mark.parametrize(("horizon", "hours"), [(None, [15, 39, 2]), ("20h", [15, 20, 2])])
+def test_a_sale_dated_to_the_day_is_known_at_its_end_within_the_log_and_horizon(snapshot_of, horizon, hours):
+    log = """time,site,sale,sale_time
+        2024-03-01 09:00:00,a,1,2024-03-01
+        2024-03-01 09:00:00,a,1,2024-03-02
+        2024-03-03 09:00:00,a,1,2024-03-03
+        2024-03-03 11:00:00,b,0,"""
+    snapshot = snapshot_of(log, horizon=horizon)
+    rows = snapshot.traffic["ALL"]
+    assert ((rows.sale_time - rows.time)[:3] / 3600).tolist() == hours
+    assert snapshot.observed_until == rows.time[-1]
+
+
+@pytest.mark.parametrize("digits", [1, 9], ids=["a category", "left out"])
+def test_the_line_of_a_spoiled_number_is_named(snapshot_of, digits):
+    log = LOG.assign(bid=[*NOISE[1:].round(digits), "about 1.2"]).to_csv(index=False)
+    [note] = snapshot_of(log).notes
+    assert '"about 1.2" is not a number' in note
+    assert "log.csv, line 601" in note
 
 
 def test_labels_are_observed_until_the_newest_sale(snapshot_of):

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from cvrflow.components.data.columns import CellError
+from cvrflow.components.data.columns import CellError, read_numbers
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.reading import Reading
 from cvrflow.components.data.times import parse_times, settle_time_format
-from cvrflow.components.data.values import level, levels, number, numbers
+from cvrflow.components.data.values import level, levels, number
 from cvrflow.components.errors import InputError
 
 MOMENT = datetime(2024, 3, 25, 14, 30, tzinfo=UTC)
@@ -58,12 +58,12 @@ def test_spellings_of_one_value_are_one_level():
     ],
 )
 def test_numbers(text, decimal, expected):
-    np.testing.assert_equal([number(text, decimal), *numbers(pa.array([text]), decimal)], [expected] * 2)
+    np.testing.assert_equal([number(text, decimal), *read_numbers(pa.array([text]), "bid", decimal)], [expected] * 2)
 
 
 @pytest.mark.parametrize("text", ["1,5", "1_0", "about 3", "\uff11", "1,23\uff14"])
 def test_what_is_no_number_is_refused(text):
-    for read in (lambda: number(text), lambda: numbers(pa.array(["1", text]))):
+    for read in (lambda: number(text), lambda: read_numbers(pa.array(["1", text]), "bid", ".")):
         with pytest.raises(InputError, match=text):
             read()
 
@@ -89,6 +89,8 @@ def test_what_is_no_number_is_refused(text):
         "1711377000000",
         "1711377000000000000",
         "202403251430",
+        "2403251430",
+        "240325143000",
         "20240325143000000",
         "45376.60416667",
     ],
@@ -101,6 +103,32 @@ def test_bare_numbers_are_read_alike_when_one_comes_alone():
     time_format = settle_time_format(pa.array(["20110101", "20113023"]))
     [alone] = parse_times(pa.array(["20110101"]), Reading(), time_format)
     assert (time_format, alone) == ("YYMMDDhh", datetime(2020, 11, 1, 1, tzinfo=UTC).timestamp())
+
+
+@pytest.mark.parametrize(
+    ("values", "order", "expected"),
+    [
+        ([1711377000, 1711377060], None, "epoch"),
+        (range(1701010000, 1701010050), None, "epoch"),
+        ([1711377000000], None, "epoch"),
+        ([45376.5], None, "spreadsheet"),
+        ([f"2003{day:02}{hour:02}" for day in range(1, 8) for hour in range(24)], None, "YYMMDDhh"),
+        ([f"140325{hour:02}{minute:02}" for hour in range(3) for minute in range(60)], None, "YYMMDDhhmm"),
+        ([20030101, 20030102], None, "YYYYMMDD"),
+        ([20030101, 20030102], "year-first", "YYMMDDhh"),
+    ],
+)
+def test_what_bare_numbers_mean(values, order, expected):
+    assert settle_time_format(pa.array(map(str, values)), order) == expected
+
+
+@pytest.mark.parametrize("dates", [["24-03-25"], ["24-03-25", "24-04-05"], ["24/03/25", "24/04/05"]])
+def test_a_short_year_that_may_come_first_is_never_guessed(dates):
+    column = pa.array([f"{date} 14:30" for date in dates])
+    with pytest.raises(InputError, match="--date-order year-first"):
+        parse_times(column, Reading())
+    assert parse_times(column, Reading(date_order="year-first"))[0] == MOMENT.timestamp()
+    assert parse_times(pa.array(["25-03-24 14:30", "05-04-24"]), Reading())[0] == MOMENT.timestamp()
 
 
 def test_a_clock_change_night_goes_by_instant():
@@ -125,7 +153,18 @@ def test_what_is_no_time_is_refused(text):
 
 
 @pytest.mark.parametrize(
-    "pair", [("1", "0"), ("1.0", "0.0"), ("1", "-1"), ("TRUE", "false"), ("Yes", "No"), ("Y", "N"), ("sale", "no sale")]
+    "pair",
+    [
+        ("1", "0"),
+        ("1.0", "0.0"),
+        ("1", "-1"),
+        ("TRUE", "false"),
+        ("Yes", "No"),
+        ("Y", "N"),
+        ("sale", "no sale"),
+        ("click", "no click"),
+        ("1,0", "-1,0"),
+    ],
 )
 def test_spellings_of_labels(pair):
     assert parse_labels(pa.array(pair)).tolist() == [True, False]
@@ -137,3 +176,9 @@ def test_a_third_outcome_is_not_relabelled_unless_asked(third):
     with pytest.raises(CellError, match=r"Row 3.*--positive"):
         parse_labels(column)
     assert parse_labels(column, positive="1").tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("values", [["no click", "sale", "click"], ["0,0", "1,0", "-1,0"], ["no", "yes", "-1"]])
+def test_three_outcomes_are_not_folded_into_two(values):
+    with pytest.raises(CellError, match=r"Row 3.*--positive"):
+        parse_labels(pa.array(values))
