@@ -7,8 +7,7 @@ from cvrflow.components.arrays import Floats
 from cvrflow.components.data.roles import EMPTY
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.data.snapshot import Snapshot
-from cvrflow.components.data.values import try_numbers
-from cvrflow.components.study.delays import Delays
+from cvrflow.components.study import delays
 
 _MOST_LEVELS = 2_000  # beyond this, most rows have a new level anyway
 _STEPS = 200
@@ -18,7 +17,6 @@ _AGES: Floats = np.exp2(np.arange(28), dtype=float)
 class ColumnProfile(Struct, frozen=True, kw_only=True):
     empty: float
     numeric: bool = False  # a number, not a category
-    text: bool = False  # some level is no number
     cardinality: int = 0
     levels: tuple[str, ...] | None = None
 
@@ -74,12 +72,10 @@ def level_counts(snapshot: Snapshot, index: int) -> Floats:
 
 
 def exposure(rows: Rows, observed_until: float, horizon: float | None) -> Floats:
-    """Each click's weight, less the share of its sales that is still to come."""
-    if rows.schema.sale_time:
-        return rows.weight * Delays.learn(rows, observed_until).arrived(observed_until - rows.time)
-    if horizon and rows.schema.time:
+    """Without sale times, a click counts only once its horizon has passed."""
+    if horizon and rows.schema.time and not rows.schema.sale_time:
         return rows.weight * (observed_until - rows.time >= horizon)
-    return rows.weight
+    return delays.exposure(rows, observed_until)
 
 
 def _category(snapshot: Snapshot, index: int) -> ColumnProfile:
@@ -87,7 +83,6 @@ def _category(snapshot: Snapshot, index: int) -> ColumnProfile:
     has_empty = texts[0].as_py() == ""
     return ColumnProfile(
         empty=float(level_counts(snapshot, index)[0] / snapshot.rows) if has_empty else 0.0,
-        text=bool(len(try_numbers(texts[:: len(texts) // _MOST_LEVELS + 1], snapshot.schema.decimal)[1])),
         cardinality=len(texts) - has_empty,
         levels=tuple(text[:100] for text in texts.to_pylist()) if len(texts) <= _MOST_LEVELS else None,
     )
@@ -107,5 +102,5 @@ def _traffic(rows: Rows, observed_until: float, horizon: float | None) -> Traffi
         sales=running(sale.astype(float)),
         sold=running(rows.weight * sale),
         exposure=running(exposed),
-        arrived=Delays.learn(rows, observed_until).arrived(_AGES).tolist(),
+        arrived=delays.Delays.learn(rows, observed_until).arrived(_AGES).tolist(),
     )

@@ -8,7 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cvrflow.components.data.names import find_column, listed
+from cvrflow.components.data.roles import UNIQUE
 from cvrflow.components.data.snapshot import Snapshot
+from cvrflow.components.data.times import strays
+from cvrflow.components.data.values import try_numbers
 from cvrflow.components.durations import seconds, spell
 from cvrflow.components.validation.profile import ColumnProfile, Profile, level_counts
 from cvrflow.components.validation.rule import Measure, Rule
@@ -60,10 +63,8 @@ def baseline_rules(snapshot: Snapshot, new: Profile, old: Profile, settings: Val
         for name, now in new.columns.items()
         if (match := find_column(old.columns, name))
     }
-    types = [
-        Measure(was.numeric and now.text, f'"{name}" held numbers, and now holds text.')
-        for name, (now, was) in pairs.items()
-    ]
+    numbers = (find_column(new.names, name) for name, was in old.columns.items() if was.numeric)
+    types = [_type_change(snapshot, name) for name in numbers if name]
     yield Rule("Column types", types, high=0, acceptable=True)
     if min(new.rows, old.rows) < _FEWEST_ROWS:
         return
@@ -74,6 +75,17 @@ def baseline_rules(snapshot: Snapshot, new: Profile, old: Profile, settings: Val
     yield Rule("Empty cells", emptier, high=0.5, acceptable=True)
     yield Rule("Empty cells", emptier, high=0.1, fails=False)
     yield from _level_rules(snapshot, pairs, new.rows / old.rows, settings)
+
+
+def _type_change(snapshot: Snapshot, name: str) -> Measure:
+    """Of a column that held numbers. Whole ones are read as categories, which is no fault."""
+    schema = snapshot.schema
+    if name in schema.categories:
+        texts = next(iter(snapshot.traffic.values())).levels[schema.categories.index(name)]
+        for row in try_numbers(texts, schema.decimal)[1][:1]:
+            return Measure(1, f'"{name}" held numbers, and now holds text, such as {listed([texts[row].as_py()])}.')
+    why = schema.excluded.get(name, "")
+    return Measure(why.startswith(UNIQUE), f'"{name}" held numbers, and is now left out as {why}.')
 
 
 def _level_rules(
@@ -107,6 +119,13 @@ def _level_rules(
 def _time_rules(snapshot: Snapshot, settings: ValidationSettings) -> Iterator[Rule]:
     told = f"{snapshot.facts.unsorted:,} rows are older than the row above; they are put in time order."
     yield Rule("Time order", [Measure(snapshot.facts.unsorted, told)], high=0, fails=False)
+    parts = snapshot.traffic.values()
+    end, late = strays(np.concatenate([t for rows in parts for t in (rows.time, rows.sale_time[rows.sale_time > 0])]))
+    told = (
+        f"{len(late):,} click or sale times, up to {_moment(late.max(initial=end))}, lie far beyond the rest, which "
+        f"end at {_moment(end)}. A champion would count as trained until then. Correct or remove such rows."
+    )
+    yield Rule("No times far ahead", [Measure(len(late), told)], high=0, acceptable=True)
     gaps, shares = [], []
     for name, rows in snapshot.traffic.items():
         steps = np.diff(rows.time)

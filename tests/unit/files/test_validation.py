@@ -183,3 +183,20 @@ def test_own_expectations():
     assert "missing )" in own[5].observed
     with pytest.raises(InputError, match="Bad expectation expect_wonders"):
         failures(LOG, expectations=[{"type": "expect_wonders"}])
+
+
+@pytest.mark.parametrize("column", ["click_time", "sale_time"])
+def test_one_time_far_ahead_fails(column):
+    log = LOG.assign(sale_time=(LOG["click_time"] + pd.Timedelta("30D")).where(LOG["sale"] == 1))
+    assert failures(log) == ""
+    log.loc[(log["sale"] == (column == "sale_time")).argmax(), column] = pd.Timestamp("2042-03-25 14:30:05")
+    assert "up to 2042-03-25 14:30 UTC, lie far beyond the rest" in failures(log)
+
+
+@pytest.mark.parametrize("distinct", [2500, 4000], ids=["a category", "left out"])
+def test_one_word_among_the_baselines_numbers_fails(distinct):
+    bids = (ROW % distinct + 0.5).tolist()
+    assert failures(LOG.assign(bid=bids)) == ""
+    found = failures(NEXT.assign(bid=[*bids[:-1], "unknown"]))
+    assert '"bid" held numbers' in found
+    assert '"unknown"' in found
