@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from msgspec import structs
 
 import cvrflow
 from benchmarks.harness import measured, print_table, synthetic_log
@@ -14,7 +15,7 @@ from cvrflow.components.model.recipe import Recipe
 from cvrflow.components.study.traffic import traffic_of
 from cvrflow.components.study.windows import newest
 from cvrflow.infra.dsp.collecting import collect
-from cvrflow.infra.dsp.simulator import Simulator, paged
+from cvrflow.infra.dsp.simulator import Simulator, paged, running_clock
 from cvrflow.infra.dsp.world import HOUR, Scenario, World
 from cvrflow.infra.mongo.snapshots import snapshot_from_store
 from cvrflow.infra.services.session import mongo_uri, running
@@ -23,6 +24,7 @@ from tests.simulated_scores import challenger_wins, monitor_alarms, noise_passes
 
 BALANCERS = ("none", "under", "over", "both", "smote")
 TRIALS = 1000
+_COLLECTING_SECONDS = 20
 # The rates of the default preset's stage-two windows, on best_30min and on test_1hour.
 SIZES = {"BEST": [0.0385] * 10, "TEST": [0.0035] * 12}
 # Hours of traffic, and what is hard about it.
@@ -31,8 +33,8 @@ MARKETS = {
         24,
         Scenario(clicks_per_hour=30_000, click_share=0.1, delay=60),
     ),
-    "a third of the window's sales still to come": (36, Scenario(delay=4 * HOUR)),
-    "both": (36, Scenario(clicks_per_hour=75_000, click_share=0.1, delay=4 * HOUR)),
+    "a third of the window's sales still to come": (36, Scenario(delay=5.5 * HOUR)),
+    "both": (36, Scenario(clicks_per_hour=75_000, click_share=0.1, delay=4.5 * HOUR)),
 }
 
 
@@ -45,10 +47,12 @@ def calibration(learner: str, balancer: str) -> float:
 def true_rate(hours: int, scenario: Scenario) -> dict:
     """The champion's mean score on BEST traffic, beside that of the same fit on the rows as they were stored."""
     world, until = World(scenario), scenario.start + hours * HOUR
-    with TemporaryDirectory() as home, Simulator(world, lambda: until).serving() as url:
-        settings = Settings(home=Path(home), dsp=paged(url))
-        with running(settings, "mongo"):
-            collect(mongo_uri(settings), settings, "market", expected=hours * scenario.clicks_per_hour)
+    with TemporaryDirectory() as home, running(settings := Settings(home=Path(home)), "mongo"):
+        # The clock has to run while it is sampled, since the rates come from the totals' differences.
+        clock = running_clock(world, hours * scenario.clicks_per_hour / _COLLECTING_SECONDS, until)
+        with Simulator(world, clock).serving() as url:
+            settings = structs.replace(settings, dsp=structs.replace(paged(url), seconds=1.3 * _COLLECTING_SECONDS))
+            collect(mongo_uri(settings), settings, "market")
             snapshot = snapshot_from_store(mongo_uri(settings), "market", settings)
     [best] = [traffic for traffic in traffic_of(snapshot, None, None) if traffic.name == "BEST"]
     train = newest(best.rows, "50000", snapshot.observed_until, seed=0)

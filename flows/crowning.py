@@ -19,7 +19,7 @@ from cvrflow.flows.tasks import opaque, uncached_task
 from cvrflow.infra.progress import log
 from cvrflow.infra.settings import Settings
 from cvrflow.registry.champions import Registry
-from cvrflow.registry.entries import CHALLENGER, Version
+from cvrflow.registry.entries import CHALLENGER, CHAMPION, Version
 
 refit = uncached_task("refit on the newest rows")(fit_newest)
 compare = uncached_task("compare with the champion")(check_refit)
@@ -63,7 +63,9 @@ def settle(
     """Act on a study's decision for one traffic type."""
     traffic, recipe, verdict = contest.newest, decision.recipe, decision.verdict
     if promote:
-        Registry(settings).note_traffic(dataset, traffic.name, traffic.rate, traffic.rows.schema)
+        Registry(settings).note_traffic(
+            dataset, traffic.name, traffic.rate, traffic.rows.schema, traffic.knows_true_rate
+        )
     if recipe is None:
         return unchanged(champion, verdict.reason)
     candidate = Candidate(settings, dataset, traffic, recipe, contest.figures(recipe), study_run)
@@ -71,8 +73,10 @@ def settle(
         standing = unchanged(champion, verdict.reason)
     elif not promote:
         standing = unchanged(champion, f"a study promotes nothing; the winner passes the gate: {verdict.reason}")
+    elif champion:
+        standing = _succeed(candidate, verdict, champion, contest)
     else:
-        standing = _succeed(candidate, verdict, champion, contest) if champion else _crown(candidate, verdict, None)
+        standing = _crown(candidate, verdict, None, _displacing(candidate))
     if settings.preset == "deep" and not standing.importance:  # paper 2's Figure 2
         standing = replace(standing, importance=candidate.fit(verdict)[1].importance, fits=standing.fits + 1)
     return standing
@@ -89,6 +93,8 @@ def refresh(candidate: Candidate, champion: Version, why: str = "") -> Standing:
     if first_unseen(traffic, card) == len(traffic.rows):
         standing = unchanged(champion, "the champion's recipe stays, and there are no newer rows to refit it on")
         return replace(standing, importance=card.importance)
+    if waiting := _already_waiting(candidate):
+        return waiting
     verdict = compare(opaque(traffic), card, opaque(sitting), candidate.settings.seed)
     if not verdict.passed:
         return replace(unchanged(champion, f"the refit is held back: {verdict.reason}"), fits=1)
@@ -120,7 +126,7 @@ def _succeed(candidate: Candidate, verdict: Verdict, champion: Version, contest:
     if not champion.is_ours:
         return _crown(candidate, verdict, champion, f"{champion} was not registered by cvrflow and cannot be compared")
     traffic, card = candidate.traffic, champion.card
-    if (card.recipe, card.basis) == (candidate.recipe, traffic.basis):
+    if card.kind == (candidate.recipe, traffic.basis):
         return refresh(candidate, champion, f"{verdict.reason}; ")
     if is_older(traffic, card):
         return unchanged(champion, "the champion was trained on newer rows than this log has")
@@ -134,17 +140,35 @@ def _succeed(candidate: Candidate, verdict: Verdict, champion: Version, contest:
     return _crown(candidate, verdict, champion, doubt)
 
 
-def _crown(candidate: Candidate, verdict: Verdict, champion: Version | None, doubt: str | None = None) -> Standing:
-    settings, traffic = candidate.settings, candidate.traffic
-    waiting = waiting_challenger(settings, candidate.dataset, traffic.name, doubt)
-    same = (candidate.recipe, traffic.basis, traffic.snapshot.digest)
-    if waiting and (waiting.card.recipe, waiting.card.basis, waiting.card.snapshot) == same:
+def _displacing(candidate: Candidate) -> str | None:
+    """One champion for all traffic would take over from those of the dataset's traffic types."""
+    entries = Registry(candidate.settings).entries(candidate.dataset)
+    columns = [entry.traffic.column for entry in entries if CHAMPION in entry.aliases]
+    if columns and not candidate.traffic.rows.schema.traffic:
+        return f"the champions were trained with --traffic {columns[0]}, which this run was not given"
+    return None
+
+
+def _already_waiting(candidate: Candidate, doubt: str | None = None) -> Standing | None:
+    traffic = candidate.traffic
+    waiting = waiting_challenger(candidate.settings, candidate.dataset, traffic.name, doubt)
+    if waiting and (*waiting.card.kind, waiting.card.snapshot) == (
+        candidate.recipe,
+        traffic.basis,
+        traffic.snapshot.digest,
+    ):
         return unchanged(waiting, f"version {waiting.number} already waits as the challenger for `cvrflow promote`")
+    return None
+
+
+def _crown(candidate: Candidate, verdict: Verdict, champion: Version | None, doubt: str | None = None) -> Standing:
+    if standing := _already_waiting(candidate, doubt):
+        return standing
     model, card = candidate.fit(verdict)
     if not card.verdict.passed:
         return unchanged(champion, card.verdict.reason)
     sitting = champion.number if champion else None
-    published = publish(opaque(settings), opaque(model), opaque(card), sitting, doubt)
+    published = publish(opaque(candidate.settings), opaque(model), opaque(card), sitting, doubt)
     return Standing(
         promoted=published.promoted,
         reason=published.reason,

@@ -165,7 +165,7 @@ def _located(settings: Settings, asked: str) -> tuple[Settings, bool]:
     from cvrflow.infra.files.source import dataset_name
     from cvrflow.infra.mongo.store import connected, stored_datasets
 
-    if settings.dsp.url or not settings.paths:
+    if not settings.files:
         return settings, True
     own = dataset_name(settings.paths, load_settings())
     if asked and asked != own:  # the paths hold another dataset's clicks

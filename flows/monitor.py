@@ -1,12 +1,12 @@
 """Measure the champions on the clicks since their training, and raise an event when they drift."""
 
 from prefect import flow
-from prefect.events import emit_event
 
 from cvrflow.components.study.monitoring import Health, check_health
 from cvrflow.components.study.refitting import first_unseen
 from cvrflow.components.study.traffic import Traffic
 from cvrflow.components.study.windows import Window
+from cvrflow.flows.promote import emit_about
 from cvrflow.flows.tasks import opaque, uncached_task
 from cvrflow.infra.progress import log
 from cvrflow.infra.settings import Settings
@@ -33,7 +33,8 @@ def monitor(settings: Settings, stored: bool = False, clicks: Clicks | None = No
             elif champion:
                 health[name] = measure(opaque(registry), opaque(champion), opaque(traffic.as_for(champion.card)))
                 if health[name].alarms and not _alarmed_before(health[name], before.get(name)):
-                    _announce(data.dataset, name, health[name])
+                    details = {"version": champion.number, "signals": list(health[name].alarms)}
+                    emit_about(DRIFT, champion.name, data.dataset, name, details)
         save_health(settings.state, data.dataset, health)
         return data.dataset, health
 
@@ -51,11 +52,3 @@ def measure(registry: Registry, champion: Version, traffic: Traffic) -> Health:
 def _alarmed_before(now: Health, before: Health | None) -> bool:
     """One drift is one event, however often it is seen."""
     return before is not None and before.version == now.version and set(now.alarms) <= set(before.alarms)
-
-
-def _announce(dataset: str, traffic: str, health: Health) -> None:
-    emit_event(
-        event=DRIFT,
-        resource={"prefect.resource.id": f"cvrflow.model.{health.model}", "prefect.resource.name": health.model},
-        payload={"dataset": dataset, "traffic": traffic, "version": health.version, "signals": list(health.alarms)},
-    )

@@ -24,17 +24,21 @@ def publish(
     publication = publish_model(settings, model, card, expected, doubt)
     if publication.version is not None:
         details = {"version": publication.version, "previous": expected, "reason": publication.reason}
-        _emit(PROMOTED if publication.promoted else CHALLENGED, publication.model, card.dataset, card.traffic, details)
+        emit_about(
+            PROMOTED if publication.promoted else CHALLENGED, publication.model, card.dataset, card.traffic, details
+        )
     return publication
 
 
 def announce(move: Move) -> None:
     """Emit the event for a promotion or rollback by hand."""
     details = {"version": move.version, "previous": move.previous, "reason": move.reason, "action": move.action}
-    _emit(ROLLED_BACK if move.action == "rolled back" else PROMOTED, move.model, move.dataset, move.traffic, details)
+    emit_about(
+        ROLLED_BACK if move.action == "rolled back" else PROMOTED, move.model, move.dataset, move.traffic, details
+    )
 
 
-def _emit(event: str, model: str, dataset: str, traffic: str, details: dict[str, Any]) -> None:
+def emit_about(event: str, model: str, dataset: str, traffic: str, details: dict[str, Any]) -> None:
     emit_event(
         event=event,
         resource={"prefect.resource.id": f"cvrflow.model.{model}", "prefect.resource.name": model},

@@ -41,7 +41,7 @@ def _refit_one(settings: Settings, dataset: str, traffic: Traffic) -> Standing:
     if card.basis != traffic.basis:
         return unchanged(champion, "its columns, true rate or horizon changed; that takes a study")
     waiting = waiting_challenger(settings, dataset, traffic.name)
-    if waiting and waiting.card.recipe != card.recipe:
+    if waiting and waiting.card.kind != card.kind:
         return unchanged(champion, f"a refit would displace version {waiting.number}, which waits as the challenger")
     if (sales := traffic.rows[first_unseen(traffic, card) :].sales) < _FRESH_SALES:
         return unchanged(champion, f"{sales} sales are newer than the champion, and a refit waits for {_FRESH_SALES}")

@@ -147,8 +147,8 @@ def report(
 
 
 def _gather(settings: Settings, stored: bool, collect: bool) -> Clicks:
-    if not stored and settings.paths and not settings.dsp.url:
-        return from_files(settings.paths, settings, apart=settings.preset == "paper")
+    if settings.files and not stored:
+        return from_files(settings.files, settings, apart=settings.preset == "paper")
     if stored or not collect:
         return from_store(settings)
 

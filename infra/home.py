@@ -1,5 +1,6 @@
 """The folder that holds cvrflow's state, readable by its owner only."""
 
+import getpass
 import os
 import re
 from collections.abc import Iterator
@@ -22,6 +23,13 @@ def safe_name(text: str) -> str:
         return text
     readable = "-".join(re.findall(r"[A-Za-z0-9]+", text))[:40] or "x"
     return f"{readable}-{sha256(text.encode()).hexdigest()[:8]}"
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
 
 
 @contextmanager

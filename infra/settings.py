@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from cvrflow.components.context.settings import ContextSettings
-from cvrflow.components.data.reading import Reading
+from cvrflow.components.data.reading import DateOrder, Reading
 from cvrflow.components.data.schema import Roles
 from cvrflow.components.durations import seconds
 from cvrflow.components.errors import InputError
@@ -21,7 +21,7 @@ from cvrflow.infra.mongo.settings import StoreSettings
 from cvrflow.infra.services.settings import ServiceSettings
 
 CONFIG_NAME = "cvrflow.toml"
-DEMO_DATASET = "demo"
+DEMO_DATASET, DSP_DATASET, SIMULATED_DATASET = "demo", "dsp", "simulated"
 
 Positive = Annotated[int, Meta(ge=1)]
 Rate = Annotated[float, Meta(gt=0, lt=1)]
@@ -47,7 +47,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     numeric: tuple[str, ...] = ()
 
     encoding: str = "utf-8-sig"
-    date_order: Literal["day-first", "month-first"] | None = None
+    date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     separator: str | None = None
     positive: str | None = None  # the target's value for a sale
@@ -80,6 +80,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def state(self) -> Home:
         return Home(self.home)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The config's paths, where they are its source. A DSP comes first."""
+        return () if self.dsp.url else self.paths
 
     @property
     def roles(self) -> Roles:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cvrflow.components.data.describing import describe
 from cvrflow.components.data.snapshot import Snapshot
+from cvrflow.components.errors import InputError
 from cvrflow.components.study.traffic import Traffic, check_true_rate, rate_notes, traffic_of
 from cvrflow.infra.files.read import Source, log_files
 from cvrflow.infra.files.source import dataset_name, snapshot_from_files
@@ -61,7 +62,12 @@ def from_store(settings: Settings) -> Clicks:
 
 def current(settings: Settings, stored: bool) -> Clicks:
     """The config's clicks as they are now, with nothing collected."""
-    return from_store(settings) if stored or not settings.paths else from_files(settings.paths, settings)
+    return from_store(settings) if stored or not settings.files else from_files(settings.files, settings)
+
+
+def refuse_both(has_files: bool, stored: bool) -> None:
+    if has_files and stored:
+        raise InputError("Give either files or --stored. `cvrflow import` adds files to the stored events.")
 
 
 def _horizon(snapshot: Snapshot, settings: Settings) -> float | None:

@@ -67,9 +67,6 @@ class Registry:
     def entry(self, dataset: str, traffic: str) -> Entry | None:
         return next((entry for entry in self.entries(dataset) if entry.traffic.name == traffic), None)
 
-    def traffic_types(self, dataset: str) -> list[str]:
-        return [entry.traffic.name for entry in self.entries(dataset)]
-
     def versions(self, entry: Entry) -> list[Version]:
         return self._reader.versions(entry.name)
 
@@ -111,10 +108,17 @@ class Registry:
 
         return cast(Model, load_state(local_copy(self.settings.state, version, fetch), self.settings.trusted))
 
-    def note_traffic(self, dataset: str, traffic: str, rate: float, schema: Schema) -> None:
-        """Make a traffic type known. Until it has a champion, it scores as this rate."""
-        name = model_name(dataset, traffic)
-        noted = msgspec.json.encode(Traffic(dataset, traffic, schema.traffic, float(rate), time.time())).decode()
+    def note_traffic(self, dataset: str, traffic: str, rate: float, schema: Schema, is_true: bool = False) -> None:
+        """Make a traffic type known. Until it has a champion, it scores as this rate.
+
+        A rate that is known to be the true one never gives way to a log's own.
+        """
+        name, before = model_name(dataset, traffic), self.entry(dataset, traffic)
+        if before and before.traffic.is_true and not is_true:
+            rate, is_true = before.traffic.rate, True
+        noted = msgspec.json.encode(
+            Traffic(dataset, traffic, schema.traffic, float(rate), is_true, time.time())
+        ).decode()
         with reaching_mlflow():
             with tolerating("RESOURCE_ALREADY_EXISTS"):
                 self.client.create_registered_model(name, {FORMAT_TAG: FORMAT, TRAFFIC_TAG: noted})
@@ -142,7 +146,7 @@ class Registry:
                 raise ServiceError(f"{model_name(dataset, traffic)} was deleted in MLflow while this command ran.")
             yield entry
 
-    def crown(self, entry: Entry, number: int, action: Action, evidence: str) -> Change:
+    def crown(self, entry: Entry, number: int, action: Action, evidence: str) -> None:
         """Move `champion`, within `changing`. That is one write, so a kill leaves the old champion or the new."""
         changes = history.recorded(self.versions(entry))
         true = history.settled(changes, entry.aliases.get(CHAMPION))
@@ -163,9 +167,8 @@ class Registry:
         self._record(entry, msgspec.structs.replace(change, done=False))
         self.client.set_registered_model_alias(entry.name, CHAMPION, str(number))
         self._record(entry, change)
-        if entry.aliases.get(CHALLENGER, number + 1) <= number:
+        if entry.aliases.get(CHALLENGER, number + 1) <= number and not self._still_waits(entry, number, action):
             self.client.delete_registered_model_alias(entry.name, CHALLENGER)
-        return change
 
     def challenge(self, entry: Entry, number: int) -> None:
         self.client.set_registered_model_alias(entry.name, CHALLENGER, str(number))
@@ -176,6 +179,11 @@ class Registry:
     def resume(self, entry: Entry) -> None:
         if entry.paused:
             self.client.delete_registered_model_tag(entry.name, PAUSED_TAG)
+
+    def _still_waits(self, entry: Entry, number: int, action: Action) -> bool:
+        """An automatic refit does not answer the question that another kind of model puts to a person."""
+        waiting, crowned = (self.version(entry.name, own) for own in (entry.aliases[CHALLENGER], number))
+        return action == "promoted" and waiting.is_ours and waiting.card.kind != crowned.card.kind
 
     def _record(self, entry: Entry, change: Change) -> None:
         value = msgspec.json.encode(change).decode()

@@ -44,7 +44,7 @@ def local_copy(home: Home, version: Version, fetch: Callable[[Path], Path]) -> P
         if state_digest(fetched) != version.digest:
             raise ServiceError(
                 f"The files of {version} are damaged or missing in MLflow. "
-                "Go back with `cvrflow rollback`, or train anew with `cvrflow run`."
+                "Go back with `cvrflow rollback`, or train anew with `cvrflow run` and `cvrflow promote`."
             )
         with home.lock("model-copies"):
             if state_digest(folder) != version.digest:

@@ -37,6 +37,7 @@ class Traffic(Struct, frozen=True):
     name: str
     column: str | None  # where a click says its traffic type
     rate: float  # what it scores without a champion
+    is_true: bool  # that rate was stated, or came from the DSP's totals
     noted: float  # seconds since 1970
 
 

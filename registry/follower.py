@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import Struct
 
-from cvrflow.components.errors import CvrflowError, ServiceError
+from cvrflow.components.errors import CvrflowError, InputError, ServiceError
 from cvrflow.components.model.state import check_format
 from cvrflow.components.scoring.routing import Route, Router
 from cvrflow.infra.files.context import tables_stamp
@@ -58,7 +58,8 @@ class Follower:
             self.dataset = self._registry.only_dataset(settings.dataset)
             wanted = lineup(self._registry, self.dataset)
         except CvrflowError as error:
-            if not (last := self._remembered(settings.dataset)):
+            is_usage = isinstance(error, InputError) and self._registry.entries()
+            if is_usage or not (last := self._remembered(settings.dataset)):
                 raise
             self.dataset, wanted = last.dataset, last.seats
             self._report_outage(error)

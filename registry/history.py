@@ -1,6 +1,5 @@
 """Who made which version the champion, when, and on what evidence. Each change is a tag on that version."""
 
-import getpass
 import os
 import socket
 from collections.abc import Iterable
@@ -9,6 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from cvrflow.infra.home import user_name
 from cvrflow.registry.entries import Version
 
 Action = Literal["promoted", "promoted by hand", "forced", "rolled back", "moved in MLflow"]
@@ -76,8 +76,4 @@ def predecessors(history: list[Change]) -> list[int]:
 
 
 def whoami() -> str:
-    try:
-        user = os.environ.get("MLFLOW_TRACKING_USERNAME") or getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        user = f"uid {os.getuid()}"
-    return f"{user}@{socket.gethostname()}"
+    return f"{os.environ.get('MLFLOW_TRACKING_USERNAME') or user_name()}@{socket.gethostname()}"

@@ -30,15 +30,15 @@ def lineup(registry: Registry, dataset: str) -> dict[str, Seat]:
     entries = registry.entries(dataset)
     if not entries:
         raise InputError(f'The registry has no model for the dataset "{dataset}".')
-    # Where a dataset's traffic column has changed, the latest one counts, as soon as it has a champion.
-    column = max(entries, key=lambda entry: (CHAMPION in entry.aliases, entry.traffic.noted)).traffic.column
-    return {
-        entry.traffic.name: Seat(
+    seats = [
+        Seat(
             entry.traffic, registry.version(entry.name, entry.aliases[CHAMPION]) if CHAMPION in entry.aliases else None
         )
         for entry in entries
-        if entry.traffic.column == column
-    }
+    ]
+    # Where a dataset's traffic column has changed, that of its newest champion counts.
+    newest = max(seats, key=lambda seat: (seat.champion.created if seat.champion else 0, seat.traffic.noted))
+    return {seat.traffic.name: seat for seat in seats if seat.traffic.column == newest.traffic.column}
 
 
 def load_route(registry: Registry, seat: Seat) -> Route:

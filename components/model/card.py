@@ -34,6 +34,7 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     basis: str = ""  # a hash of the target, features, true rate and horizon that its scores rest on
     true_rate: float | None = None  # this and the horizon as they were stated, if they were
     horizon: float | None = None
+    ignored: tuple[str, ...] = ()  # the columns that the user left out
     seed: int
     simulated: bool
     rows: int  # trained on
@@ -47,3 +48,8 @@ class ModelCard(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     importance: dict[str, float] = {}  # each feature's share; they add up to 1
     study_run: str | None = None  # the MLflow run that holds the evidence
+
+    @property
+    def kind(self) -> tuple[Recipe, str]:
+        """Equal for a model and its refits."""
+        return self.recipe, self.basis

@@ -18,7 +18,7 @@ from cvrflow.components.study.windows import Window, newest
 
 _MOST_HELD_OUT = 30_000
 _MOST_HELD_OUT_SHARE = 0.15  # of the log: trained on much less than the champion, a good refit would lose
-_OPENING_SALES = 10
+_OPENING_ROWS = 20
 
 
 def first_unseen(traffic: Traffic, card: ModelCard) -> int:
@@ -64,6 +64,7 @@ def fit_newest(
         basis=traffic.basis,
         true_rate=traffic.true_rate,
         horizon=traffic.horizon,
+        ignored=tuple(name for name, reason in train.schema.excluded.items() if reason == "ignored"),
         seed=seed,
         simulated=traffic.snapshot.simulated,
         rows=len(train),
@@ -82,6 +83,7 @@ def fit_newest(
 
 
 def _opening(traffic: Traffic) -> str:
-    """Logs without times whose first sales are in the same rows are one log, at different lengths."""
-    rows = traffic.rows
-    return "" if rows.schema.time else digest(rows.time[rows.label][:_OPENING_SALES].tolist())
+    """Logs without times that begin with the same clicks are one log, at different lengths."""
+    rows = traffic.rows[:_OPENING_ROWS]
+    texts = [levels.take(codes).to_pylist() for levels, codes in zip(rows.levels, rows.codes.T, strict=True)]
+    return "" if rows.schema.time else digest(texts, rows.numbers.tolist())

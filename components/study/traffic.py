@@ -42,19 +42,24 @@ class Traffic:
             return self.true_rate
         return final_rate(self.rows, self.observed_until)
 
+    @property
+    def knows_true_rate(self) -> bool:
+        return bool(self.true_rate) or self.snapshot.rates_known
+
     def left_unstated(self, card: ModelCard) -> list[str]:
         """The options that a model was trained with and that this command was not given."""
+        schema = self.rows.schema
         options = {
-            f"--true-rate {card.true_rate}": card.true_rate and not (self.true_rate or self.snapshot.rates_known),
-            f"--horizon {spell(card.horizon or 0)}": card.horizon and not self.horizon,
-        }
+            f"--true-rate {card.true_rate}": card.true_rate and not self.knows_true_rate,
+            f"--horizon {spell(card.horizon or 0)}": card.horizon and schema.sale_time and not self.horizon,
+        } | {f"--ignore {name}": name in schema.features for name in card.ignored}
         return [option for option, is_missing in options.items() if is_missing]
 
     def as_for(self, card: ModelCard) -> "Traffic":
         """On a model's own true rate and horizon, where this command names no others."""
-        if not self.left_unstated(card):
+        rate, horizon = self.true_rate if self.knows_true_rate else card.true_rate, self.horizon or card.horizon
+        if (rate, horizon) == (self.true_rate, self.horizon):
             return self
-        rate, horizon = self.true_rate or card.true_rate, self.horizon or card.horizon
         return one_traffic(self.snapshot, self.name, rate, horizon, self.source)
 
     def realistic(self, rate: float, seed: int) -> "Traffic":

@@ -14,10 +14,7 @@ from cvrflow.infra.dsp.settings import STREAMS, Stream
 from cvrflow.infra.mongo.documents import Description
 from cvrflow.infra.mongo.store import EventStore, connected
 from cvrflow.infra.progress import bar
-from cvrflow.infra.settings import Settings
-
-DSP_DATASET = "dsp"
-SIMULATED_DATASET = "simulated"
+from cvrflow.infra.settings import DSP_DATASET, SIMULATED_DATASET, Settings
 
 
 def collect(

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from datetime import datetime
 from urllib.parse import unquote
 
 import numpy as np
@@ -25,18 +24,19 @@ from cvrflow.infra.mongo.documents import Description
 from cvrflow.infra.mongo.events import Choice, Events, choose_rows, missed_sales, read_events, weigh_rows
 from cvrflow.infra.mongo.mirror import FIELD
 from cvrflow.infra.mongo.store import EventStore, connected, stored_datasets
-from cvrflow.infra.settings import DEMO_DATASET, Settings
+from cvrflow.infra.settings import DEMO_DATASET, DSP_DATASET, SIMULATED_DATASET, Settings
 
-Moment = float | str | datetime | None
 _HOW_TO_FILL = "Add events with `cvrflow collect --url URL` or `cvrflow import FILE`"
 
 
 def stored_dataset(uri: str, settings: Settings) -> str:
-    """The dataset that was named, or else the only one stored. Simulated ones give way to a real one."""
+    """The dataset that was named, or the config's DSP's, or the only one. Simulated ones give way to a real one."""
     if settings.dataset:
         return settings.dataset
     with connected(uri) as client:
         found = stored_datasets(client, settings.store)
+    if settings.dsp.url:
+        found = [dataset for dataset in found if dataset.name in (DSP_DATASET, SIMULATED_DATASET)] or found
     real = [dataset.name for dataset in found if not dataset.simulated]
     names = (
         real
@@ -50,10 +50,9 @@ def stored_dataset(uri: str, settings: Settings) -> str:
     return names[0]
 
 
-def snapshot_from_store(
-    uri: str, dataset: str, settings: Settings, since: Moment = None, until: Moment = None
-) -> Snapshot:
-    """The clicks from `since` up to but not including `until`, labelled with all the sales known now."""
+def snapshot_from_store(uri: str, dataset: str, settings: Settings) -> Snapshot:
+    """The clicks of the settings' time range, labelled with all the sales known now."""
+    since, until = settings.store.since, settings.store.until
     first, last = _instant(since, -math.inf, settings.reading), _instant(until, math.inf, settings.reading)
     with connected(uri) as client:
         store = EventStore(client, dataset, settings.store)
@@ -96,6 +95,7 @@ def _build(events: Events, choice: Choice, description: Description, settings: S
         reading,
         weight=weight,
         observed_until=observed_until,
+        horizon=settings.horizon_seconds,
         contexts=contexts,
         simulated=description.simulated,
     )
@@ -179,7 +179,7 @@ def _spelled(times: Floats) -> pa.Array:
     return texts(pa.array(np.round(np.nan_to_num(times) * 1e6).astype("datetime64[us]"), mask=np.isnan(times)))
 
 
-def _instant(moment: Moment, default: float, reading: Reading) -> float:
+def _instant(moment: float | str | None, default: float, reading: Reading) -> float:
     if moment is None or isinstance(moment, int | float):
         return default if moment is None else moment
     instant = float(parse_times(pa.array([level(moment)]), reading, strict=False)[0])

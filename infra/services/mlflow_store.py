@@ -117,7 +117,7 @@ def check_team_mlflow(uri: str) -> None:
         with environment({"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "30"}):
             MlflowClient(uri, uri).search_experiments(max_results=1)
     except Exception as error:
-        driver = " PostgreSQL needs `pip install 'cvrflow[postgres]'`." if isinstance(error, ImportError) else ""
+        driver = " PostgreSQL needs `pip install psycopg2-binary`." if isinstance(error, ImportError) else ""
         raise ServiceError(
             f"Cannot use MLflow at {public(uri)}: {reason(error, uri)}.{driver} "
             "Check MLFLOW_TRACKING_URI, or unset it to use a local store."

@@ -1,6 +1,6 @@
 """What a deployment's run can learn about its own schedule."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from prefect import get_client
@@ -26,11 +26,13 @@ def is_backlog(run: FlowRun) -> bool:
 
 def seconds_until_next_run() -> float | None:
     now = datetime.now(UTC)
-    coming = {"next_scheduled_start_time": {"after_": now.isoformat()}, "state": {"type": {"any_": ["SCHEDULED"]}}}
+    # One that is due sooner will be cancelled for overlapping this one, which must then cover its time too.
+    soonest = now + timedelta(seconds=2 * _HANDOVER_SECONDS)
+    coming = {"next_scheduled_start_time": {"after_": soonest.isoformat()}, "state": {"type": {"any_": ["SCHEDULED"]}}}
     run = _current()
     for following in _siblings(run, coming) if run else []:
         span = (datetime.fromisoformat(following["next_scheduled_start_time"]) - now).total_seconds()
-        return max(span - _HANDOVER_SECONDS, span / 2)
+        return span - _HANDOVER_SECONDS
     return None
 
 

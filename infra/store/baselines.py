@@ -1,6 +1,5 @@
 """Each dataset's last good snapshot, and the record of shifts that were accepted."""
 
-import getpass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from cvrflow.components.model.recipe import digest
 from cvrflow.components.model.state import check_format
 from cvrflow.components.validation.checking import Baseline, check, is_another_log
 from cvrflow.components.validation.result import ValidationResult
-from cvrflow.infra.home import replacing
+from cvrflow.infra.home import replacing, user_name
 from cvrflow.infra.settings import Settings
 from cvrflow.infra.store.snapshots import latest_digest
 
@@ -52,7 +51,9 @@ def check_snapshot(snapshot: Snapshot, dataset: str, settings: Settings, accept:
         result = ValidationResult.of(checks, snapshot.rows, snapshot.sales, dataset)
         history, failures = record.accepted if record else (), result.failures
         if accept and result.acceptable:
-            history += (Acceptance(time=datetime.now(UTC), user=_user(), snapshot=snapshot.digest, failures=failures),)
+            history += (
+                Acceptance(time=datetime.now(UTC), user=user_name(), snapshot=snapshot.digest, failures=failures),
+            )
             checks = [structs.replace(item, status="warning") if item.status == "failed" else item for item in checks]
             result = ValidationResult.of(checks, snapshot.rows, snapshot.sales, dataset)
         if not (result.success and successor):
@@ -73,10 +74,3 @@ def read_record(path: Path) -> Record | None:
         return msgspec.convert(document, Record)
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise InputError(f"The baseline {path} is damaged ({error}). Delete it to start a new one.") from None
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"

@@ -125,7 +125,9 @@ def test_a_winner_that_cannot_be_measured_against_the_champion_only_challenges(h
     assert "trained with --true-rate 0.01" in doubt()
     assert "already waits" in doubt()
     assert monitor([Path("clicks.csv")])["traffic"]["ALL"]["calibration"] == pytest.approx(1, abs=0.3)
+    assert refit(load_settings(paths=["clicks.csv"]))["ALL"].promoted
     assert cvrflow.load().score(log).mean() == pytest.approx(0.01, rel=0.2)
+    assert "already waits" in doubt()
 
     for saved in home.rglob("arrays.npz"):
         saved.unlink()
@@ -136,6 +138,18 @@ def test_a_winner_that_cannot_be_measured_against_the_champion_only_challenges(h
     client.set_registered_model_alias("clicks.ALL", "champion", foreign.version)
     assert "not registered by cvrflow" in doubt(true_rate=0.02)
     assert monitor([Path("clicks.csv")])["traffic"] == {}
+
+
+def test_a_forgotten_traffic_column_or_ignore_leaves_the_champions_in_place():
+    log = click_log(4000).assign(mode="BEST")
+
+    def reasons(**options):
+        return [own["reason"] for own in cvrflow.run(log, **ONE_RECIPE | options)["traffic"].values()]
+
+    reasons(traffic="mode", ignore="bid")
+    assert "with --ignore bid, which" in reasons(traffic="mode")[0]
+    assert "with --traffic mode, which" in reasons(ignore="bid")[0]
+    assert cvrflow.load().versions == {"BEST": 1}
 
 
 def test_a_scheduled_refit_waits_for_sales_and_for_a_persons_decision(home):

@@ -20,6 +20,11 @@ def test_a_configs_paths_start_at_its_own_folder(tmp_path):
     assert load_settings("project/my.toml", paths=["logs"]).paths == (tmp_path / "logs",)
 
 
+def test_a_dsp_comes_before_a_configs_paths():
+    assert load_settings(paths=["old.csv"]).files
+    assert not load_settings(paths=["old.csv"], dsp={"url": "https://dsp.example.com"}).files
+
+
 def test_lists_and_true_rates_are_read_as_typed():
     settings = load_settings(ignore="a, b", true_rate="BEST=0.01, TEST=0.005")
     assert (settings.ignore, settings.true_rate) == (("a", "b"), {"BEST": 0.01, "TEST": 0.005})

@@ -14,14 +14,15 @@ def monitor(
 ) -> dict[str, Any]:
     """On these files, or else the config's, or else the stored events."""
     from cvrflow.infra.services.session import running, starting
-    from cvrflow.infra.sources import current
+    from cvrflow.infra.sources import current, from_files, refuse_both
     from cvrflow.infra.store.reports import latest_report, reported_datasets
     from cvrflow.registry.champions import Registry
 
-    settings = load_settings(config, paths=paths or None, **options)
+    refuse_both(bool(paths), stored)
+    settings = load_settings(config, **options)
     settings = msgspec.structs.replace(settings, dataset=Registry(settings).only_dataset(settings.dataset))
     with starting(settings, "prefect"):
-        clicks = current(settings, stored)
+        clicks = from_files(list(paths), settings) if paths else current(settings, stored)
         with running(settings, "prefect"):
             from cvrflow.flows.monitor import monitor as monitor_flow
 

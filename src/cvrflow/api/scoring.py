@@ -1,6 +1,6 @@
 """Score with the champions: in Python, from a file, or over HTTP."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,12 +89,17 @@ def score(path: str | Path, output: str | Path | None = None, config: str | Path
 
 
 def serve(
-    host: str = "127.0.0.1", port: int = 8000, workers: int = 1, config: str | Path | None = None, **flags: Any
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    workers: int = 1,
+    config: str | Path | None = None,
+    ready: Callable[[dict[str, str]], None] = lambda _: None,
+    **flags: Any,
 ) -> None:
     """Score over HTTP until interrupted, following the registry."""
     from cvrflow.server import running
 
-    running.serve(load_settings(config, **flags), host, port, workers)
+    running.serve(load_settings(config, **flags), host, port, workers, ready)
 
 
 def _champions(settings: Settings) -> Champions:

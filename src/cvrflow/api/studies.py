@@ -90,11 +90,10 @@ def _loop(data: Sequence[Any], stored: bool, settings: Settings, promote: bool) 
     started = time.monotonic()
     with starting(settings, "prefect"):  # it boots while the files are read
         from cvrflow.components.study.plan import make_plan
-        from cvrflow.infra.sources import from_files
+        from cvrflow.infra.sources import from_files, refuse_both
 
         source = _source(data)
-        if stored and source is not None:
-            raise InputError("Give either files or --stored. `cvrflow import` adds files to the stored events.")
+        refuse_both(source is not None, stored)
         make_plan(settings.preset, settings.matrix, settings.race)
         clicks = None if source is None else from_files(source, settings, apart=settings.preset == "paper")
         with running(settings, "prefect"):

@@ -43,4 +43,4 @@ def serve(as_json: bool, **flags: Any) -> None:
     """
     from cvrflow.api import scoring
 
-    scoring.serve(**flags)
+    scoring.serve(ready=lambda where: options.emit(where, as_json, lambda _: None), **flags)

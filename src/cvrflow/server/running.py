@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
@@ -30,8 +31,8 @@ TOKEN_VARIABLE = "CVRFLOW_SERVE_TOKEN"
 _SHORTEST_TOKEN = 16
 
 
-def serve(settings: Settings, host: str, port: int, workers: int) -> None:
-    """Answer requests until interrupted."""
+def serve(settings: Settings, host: str, port: int, workers: int, ready: Callable[[dict[str, str]], None]) -> None:
+    """Answer requests until interrupted. `ready` gets the dataset and the address."""
     with _bound(host, port) as listener:
         follower = Follower(settings)
         configure = partial(
@@ -39,8 +40,9 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
             server_header=False, timeout_keep_alive=75, timeout_graceful_shutdown=5, timeout_worker_healthcheck=60,
         )  # fmt: skip
         listener.listen(2048)
-        address = f"[{host}]" if ":" in host else host
-        log.info(f'Serving "{follower.dataset}" at http://{address}:{listener.getsockname()[1]}. Ctrl-C stops it.')
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        log.info(f'Serving "{follower.dataset}" at {url}. Ctrl-C stops it.')
+        ready({"dataset": follower.dataset, "url": url})
         if workers == 1:
             # uvicorn raises the signal again once it has finished its requests.
             signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -21,6 +21,7 @@ from cvrflow.components.scoring import readiness
 from cvrflow.infra.settings import load_settings
 from cvrflow.infra.store.snapshots import save_snapshot
 from cvrflow.registry.client import experiment_id
+from cvrflow.registry.follower import Follower
 from cvrflow.registry.promotion import publish_model
 from cvrflow.registry.readers import ClientReader
 from tests.champions import CLICK, card_of, eventually, published, trained
@@ -44,7 +45,7 @@ def test_a_version_carries_its_card_for_programs_and_for_people(registry):
     for fact in ("simulated", "onehot / none / logistic", "2,000 clicks", "0.7500", "beats chance", "`country` 70.0%"):
         assert fact in description
     assert registry.champion("clicks", "TEST") is None
-    assert registry.traffic_types("clicks") == ["BEST", "TEST"]
+    assert [entry.traffic.name for entry in registry.entries("clicks")] == ["BEST", "TEST"]
 
 
 def test_reading_the_store_directly_agrees_with_mlflows_client(registry):
@@ -79,6 +80,21 @@ def test_the_dataset_is_needed_only_where_several_have_champions(registry):
         registry.only_dataset(None)
     with pytest.raises(InputError, match='"clcks"'):
         registry.only_dataset("clcks")
+
+
+def test_the_server_does_not_take_an_unclear_dataset_for_an_outage(registry):
+    assert Follower(registry.settings).dataset == "clicks"
+    published(trained(1), dataset="other")
+    with pytest.raises(InputError, match="--dataset: clicks, other"):
+        Follower(registry.settings)
+
+
+def test_a_true_base_rate_does_not_give_way_to_a_samples(registry):
+    def base_rate(rate, is_true):
+        registry.note_traffic("clicks", "TEST", rate, trained(1).schema, is_true)
+        return cvrflow.load().score_one(CLICK | {"traffic": "TEST"})
+
+    assert [base_rate(0.005, True), base_rate(0.2, False), base_rate(0.004, True)] == [0.005, 0.005, 0.004]
 
 
 def test_an_empty_home_says_what_to_do(home):

@@ -227,7 +227,7 @@ def test_an_address_beyond_loopback_needs_a_token(registry, monkeypatch, token, 
     monkeypatch.setenv("CVRFLOW_SERVE_TOKEN", token)
     monkeypatch.setattr(socket.socket, "bind", lambda *_: pytest.fail("it must refuse before it binds"))
     with pytest.raises(InputError, match=message):
-        running.serve(registry.settings, "0.0.0.0", 0, 1)
+        running.serve(registry.settings, "0.0.0.0", 0, 1, print)
 
 
 def test_a_port_in_use_is_a_clear_message(registry):

@@ -40,8 +40,9 @@ def collect(mongo_server, monkeypatch):
 
 @pytest.fixture
 def snapshot(mongo_server):
-    def build(dataset="dsp", since=None, until=None, **flags):
-        return snapshot_from_store(mongo_server, dataset, load_settings(**flags), since, until)
+    def build(dataset="dsp", since=None, until=None, store=None, **flags):
+        store = (store or {}) | {"since": since, "until": until}
+        return snapshot_from_store(mongo_server, dataset, load_settings(store=store, **flags))
 
     return build
 
