@@ -38,7 +38,8 @@ from cvrflow.components.scoring.scorer import ModelScorer
 from cvrflow.infra.files.source import snapshot_from_files
 from cvrflow.infra.services.mlflow_store import tracking_uri
 from cvrflow.infra.settings import load_settings
-from tests.champions import Server, eventually, mlflow_process, published, served
+from tests.champions import Server, mlflow_process, published, served
+from tests.servers import eventually
 
 FOLDER = WORK / "serving"
 HOME = FOLDER / "home"

@@ -21,6 +21,7 @@ from cvrflow.components.model.recipe import Recipe
 from cvrflow.infra.settings import load_settings
 from cvrflow.registry.champions import Registry
 from cvrflow.registry.promotion import publish_model
+from tests.servers import eventually
 from tests.synthetic import click_log, rows_of
 
 CLICK = {"traffic": "BEST", "country": "country-1", "campaign": "campaign-2", "browser": "browser-0", "bid": 1.1}
@@ -58,14 +59,6 @@ def published(model, settings=None, **card):
     settings, card = settings or load_settings(), card_of(model, **card)
     sitting = Registry(settings).champion(card.dataset, card.traffic)
     return publish_model(settings, model, card, sitting and sitting.number)
-
-
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return result
 
 
 @dataclass

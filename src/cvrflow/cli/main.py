@@ -1,6 +1,6 @@
 """The `cvrflow` command: finds the subcommand, and turns errors into a sentence and an exit status."""
 
-import errno
+import re
 from importlib import import_module
 from typing import Any
 
@@ -57,9 +57,13 @@ class Commands(click.Group):
 
 
 def _explain(error: Exception) -> str:
+    """
+    >>> _explain(OSError("9000 requested and 2032 written"))[:17]
+    'The disk is full.'
+    """
     if isinstance(error, CvrflowError):
         return str(error)
-    if (isinstance(error, OSError) and error.errno == errno.ENOSPC) or "disk is full" in str(error):
+    if re.search(r"No space left|disk is full|requested and \d+ written", str(error)):  # the system, SQLite, NumPy
         return "The disk is full. Free some space, for example with `cvrflow prune`, and run the command again."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."

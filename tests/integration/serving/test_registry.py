@@ -24,7 +24,8 @@ from cvrflow.registry.client import experiment_id
 from cvrflow.registry.follower import Follower
 from cvrflow.registry.promotion import publish_model
 from cvrflow.registry.readers import ClientReader
-from tests.champions import CLICK, card_of, eventually, published, trained
+from tests.champions import CLICK, card_of, published, trained
+from tests.servers import eventually
 from tests.synthetic import click_rows
 
 ROOT = Path(__file__).resolve().parents[3]

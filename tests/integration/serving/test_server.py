@@ -15,7 +15,8 @@ from cvrflow.components.errors import InputError
 from cvrflow.components.scoring.scorer import ModelScorer
 from cvrflow.server import running
 from cvrflow.server.messages import MAX_BODY_BYTES, MAX_COLUMNS, MAX_NESTING, MAX_ROWS
-from tests.champions import CLICK, eventually, served, trained
+from tests.champions import CLICK, served, trained
+from tests.servers import eventually
 
 TOKEN = "a-token-for-this-test"
 
