@@ -17,8 +17,9 @@ from benchmarks.study.bare import LOGS, RECIPES, bare, contests, home_of
 from cvrflow.components.model.recipe import Part, Recipe
 from cvrflow.components.report.record import Record
 from cvrflow.components.study.cells import Cell
+from cvrflow.components.study.paper import realistic_rate
 
-_PLAIN_CELLS = 3  # per learner
+_PLAIN_CELLS = 6  # per learner
 _PLAIN_TREES = 20  # a forest's time is proportional to its trees, so 500 are estimated from these
 
 
@@ -78,8 +79,8 @@ def _frame(source: str, variant: str):
 
     frame = pd.read_csv(synthetic_log(source))
     if variant == "realistic":
-        sales = frame[frame["sale"] == 1]
-        kept = round((len(frame) - len(sales)) * 0.01 / 0.99)
+        sales, rate = frame[frame["sale"] == 1], realistic_rate(frame["traffic"][0])
+        kept = min(round((len(frame) - len(sales)) * rate / (1 - rate)), len(sales))
         frame = frame.drop(sales.sample(len(sales) - kept, random_state=0).index)
     return frame
 
