@@ -49,8 +49,8 @@ def study(dataset: str, brief: Brief) -> Study:
     with open_executor(brief.settings) as executor, open_outcomes(brief.settings.state, dataset) as store:
         backtests = Backtests(executor, store, brief.settings.seed, brief.settings.windows_per_task)
 
-        # Two tasks per worker: one waits with the next job while the other stores its result.
-        @flow(name="study", task_runner=ThreadPoolTaskRunner(2 * executor.workers), validate_parameters=False)
+        # Two tasks per worker: one waits with the next job while the other stores its result. One more logs.
+        @flow(name="study", task_runner=ThreadPoolTaskRunner(2 * executor.workers + 1), validate_parameters=False)
         def two_stages(dataset: str, preset: str) -> Study:
             try:
                 return _two_stages(brief, backtests)
@@ -66,7 +66,7 @@ def _two_stages(brief: Brief, backtests: Backtests) -> Study:
 
     first = [cell for c in contests for cell in c.enter(1, plan.recipes_for(len(c.newest.rows)))]
     backtests.run("Stage one", first, plan.race)
-    record_cells(opaque(brief.tracker), opaque(first))
+    recording = record_cells.submit(opaque(brief.tracker), opaque(first))  # while stage two runs
 
     runs = paper.runs_of(first) if plan.preset == "paper" else []
     selection = select(runs) if runs else None
@@ -76,6 +76,7 @@ def _two_stages(brief: Brief, backtests: Backtests) -> Study:
 
     second = [cell for c in contests for cell in c.enter(2, [*c.finalists, plan.baseline])]
     backtests.run("Stage two", second, race=False)
+    recording.result()
     record_cells(opaque(brief.tracker), opaque(second))
 
     decisions = {contest.name: gate(opaque(contest), opaque(brief)) for contest in contests}

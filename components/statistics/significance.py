@@ -11,16 +11,18 @@ from cvrflow.components.data.rows import Rows
 from cvrflow.components.statistics.metrics import log_losses, pairs_of_rows, placements
 
 _PERMUTATIONS = 3999
+_NEVER = 1e-12
 
 
 def chance_p(scores: Sequence[Floats], windows: Sequence[Rows], rng: Generator) -> float:
     """How often labels shuffled within each window are ranked as well as the real ones."""
-    observed, shuffled = 0.0, np.zeros(_PERMUTATIONS)
-    for predicted, window in zip(scores, windows, strict=True):
-        _, position, ties = np.unique(predicted, return_inverse=True, return_counts=True)
-        ranks = (np.cumsum(ties) - ties / 2)[position]
-        observed += ranks[window.label].sum()
-        shuffled += _sums_of_draws(ranks, window.sales, _PERMUTATIONS, rng)
+    ranked = [(_ranks(predicted), window) for predicted, window in zip(scores, windows, strict=True)]
+    observed = sum(ranks[window.label].sum() for ranks, window in ranked)
+    excess = observed - sum(window.sales * len(window) / 2 for window in windows)
+    # By Hoeffding's bound, which holds for draws without replacement, no shuffle would come near a result so far out.
+    if excess > np.sqrt(-np.log(_NEVER) / 2 * sum(window.sales * len(window) ** 2 for window in windows)):
+        return 1 / (1 + _PERMUTATIONS)
+    shuffled = sum(_sums_of_draws(ranks, window.sales, _PERMUTATIONS, rng) for ranks, window in ranked)
     return (1 + np.count_nonzero(shuffled >= observed)) / (1 + _PERMUTATIONS)
 
 
@@ -51,6 +53,13 @@ def log_loss_gain(first: Floats, second: Floats, rows: Rows) -> tuple[float, flo
 def gain_p(gain: float, error: float) -> float:
     """How often two equally good models would differ by this much in the first one's favour."""
     return NormalDist().cdf(-gain / error) if error else float(gain <= 0)
+
+
+def _ranks(scores: Floats) -> Floats:
+    """From ½, with ties at their mean."""
+    _, position, ties = np.unique(scores, return_inverse=True, return_counts=True)
+    ranks: Floats = (np.cumsum(ties) - ties / 2)[position]
+    return ranks
 
 
 @kernel
