@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Array = Any  # of NumPy or of PyTorch
 Weights = dict[str, NDArray[np.float32]]
 _SPREAD = 0.01  # of new embeddings
+_PRODUCT_SPREAD = 0.05  # or the layers would read inner products of next to nothing
 
 
 class Architecture(Struct, frozen=True, kw_only=True):
@@ -111,7 +112,8 @@ def new_weights(net: Architecture, starts: NDArray[np.int64], rate: float, rng: 
     if net.leaves:
         weights["leaves"] = np.zeros(net.leaves)
     if net.embeds:
-        weights["embeddings"] = rng.normal(0, _SPREAD, (starts[net.embedded], net.size))
+        spread = _PRODUCT_SPREAD if net.products else _SPREAD
+        weights["embeddings"] = rng.normal(0, spread, (starts[net.embedded], net.size))
     width = net.embedded * (net.size + net.effects) + net.products * len(_pairs(net.embedded))
     for layer, units in enumerate(net.layers):
         weights[f"layer{layer}"], weights[f"bias{layer}"] = dense(width, units), np.zeros(units)
