@@ -13,6 +13,7 @@ import httpx
 import pytest
 from playwright.sync_api import Error, expect
 
+from tests.dsp import mock_dsp, redirects, sale
 from tests.integration.operating import Prefect, Project
 from tests.servers import eventually, new_page, prefect_rows, processes_in
 
@@ -163,6 +164,19 @@ def test_drift_starts_a_study_of_its_dataset(up, studied):
     (run,) = eventually(lambda: up.api.runs("cvrflow-study")[1:])
     assert run["parameters"]["dataset"] == "2024"
     assert '"2024"' in up.api.ending(run["id"])["message"]  # it has no events, and the run says so
+
+
+def test_the_worker_collects_from_the_dsp_that_the_config_has_come_to_name(up, studied):
+    config = up.project.folder / "cvrflow.toml"
+    before = config.read_text()
+    with mock_dsp(redirects=redirects(0, 50), sales=[sale(7)]) as dsp:
+        config.write_text(f'{before}\n[dsp]\nurl = "{dsp.url}"\n')
+        try:
+            message = up.api.completed(up.api.start("collect", seconds=1))
+        finally:
+            config.write_text(before)
+    assert message.startswith("Stored 50 new redirects and 1 sale")
+    assert 'dataset "dsp"' in message
 
 
 def test_down_cuts_a_run_short_and_leaves_its_deployment_free(up):
