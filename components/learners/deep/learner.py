@@ -51,7 +51,7 @@ class Deep(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         if find_spec("torch") is None:
-            raise InputError("The deep learners need PyTorch. Install it with: pip install torch")
+            raise InputError("The deep learners need PyTorch, the extra cvrflow[deep]. Install it: pip install torch")
         if not (self.linear or self.fm or self.dnn or self.xgb or self.cin):
             raise InputError("A network needs at least one of linear, fm, dnn, xgb and cin")
         if (self.products or self.pretrain) and not self.dnn:

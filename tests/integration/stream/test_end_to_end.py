@@ -1,6 +1,4 @@
 import json
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -8,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import psutil
 from pymongo import MongoClient
 
 from cvrflow.infra.dsp.demo import sample_demo
@@ -34,8 +33,9 @@ sales = { path = "pages/sales", limit = 50, sleep = 0.5 }
 
 
 @contextmanager
-def command(*arguments):
-    with subprocess.Popen([sys.executable, "-m", "cvrflow", *arguments], stdout=subprocess.PIPE, text=True) as process:
+def command(*arguments, **options):
+    line = [sys.executable, "-m", "cvrflow", *arguments]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
         finally:
@@ -58,9 +58,16 @@ def test_talkingdata_survives_every_fault_and_both_kills(real_logs, home):
         with command("collect", "--url", url) as collector:
             wait_until(lambda: stored.redirects.estimated_document_count() > 20_000, collector)
         assert stored.redirects.count_documents({}) < 60_000
-        with command("collect", "--url", url, "--json") as collector:
+        with command("collect", "--url", url, "--json", stderr=subprocess.PIPE) as collector:
             wait_until(lambda: stored.redirects.estimated_document_count() > 60_000, collector)
-            os.kill(mongod.station.read()["pid"], signal.SIGKILL)
+            server = psutil.Process(mongod.station.read()["pid"])
+            keeper = server.parent()
+            keeper.suspend()  # or it might restart the server before the collector has missed it
+            try:
+                server.kill()
+                assert any("MongoDB does not answer" in line for line in collector.stderr)
+            finally:
+                keeper.resume()
             wait_until(lambda: mongod.restarts and mongod.answers(), collector)
             wait_until(lambda: stored.redirects.count_documents({}) >= 100_000, collector)
             wait_until(lambda: stored.sales.count_documents({}) >= 227, collector)
