@@ -36,6 +36,11 @@ class Candidate:
     figures: Figures
     study_run: str | None
 
+    @property
+    def kind(self) -> tuple[Recipe, str]:
+        """As its model's card will have it."""
+        return self.recipe, self.traffic.basis
+
     def fit(self, verdict: Verdict) -> tuple[Model, ModelCard]:
         seed = self.settings.seed
         return refit(self.dataset, opaque(self.traffic), self.recipe, seed, self.figures, verdict, self.study_run)
@@ -126,7 +131,7 @@ def _succeed(candidate: Candidate, verdict: Verdict, champion: Version, contest:
     if not champion.is_ours:
         return _crown(candidate, verdict, champion, f"{champion} was not registered by cvrflow and cannot be compared")
     traffic, card = candidate.traffic, champion.card
-    if card.kind == (candidate.recipe, traffic.basis):
+    if card.kind == candidate.kind:
         return refresh(candidate, champion, f"{verdict.reason}; ")
     if is_older(traffic, card):
         return unchanged(champion, "the champion was trained on newer rows than this log has")
@@ -152,11 +157,7 @@ def _displacing(candidate: Candidate) -> str | None:
 def _already_waiting(candidate: Candidate, doubt: str | None = None) -> Standing | None:
     traffic = candidate.traffic
     waiting = waiting_challenger(candidate.settings, candidate.dataset, traffic.name, doubt)
-    if waiting and (*waiting.card.kind, waiting.card.snapshot) == (
-        candidate.recipe,
-        traffic.basis,
-        traffic.snapshot.digest,
-    ):
+    if waiting and waiting.card.kind == candidate.kind and waiting.card.snapshot == traffic.snapshot.digest:
         return unchanged(waiting, f"version {waiting.number} already waits as the challenger for `cvrflow promote`")
     return None
 

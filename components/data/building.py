@@ -14,7 +14,7 @@ from cvrflow.components.data.kinds import grouped_integer, is_placeholder, spoil
 from cvrflow.components.data.labels import parse_labels
 from cvrflow.components.data.names import find_column
 from cvrflow.components.data.reading import Reading
-from cvrflow.components.data.roles import UNIQUE
+from cvrflow.components.data.roles import IGNORED, UNIQUE
 from cvrflow.components.data.rows import Rows
 from cvrflow.components.data.schema import ALL_TRAFFIC, Schema
 from cvrflow.components.data.snapshot import Facts, Snapshot
@@ -158,7 +158,7 @@ def _settle_sale_times(sale_time: Floats, time: Floats, observed_until: float, h
 
 def _id_facts(table: pa.Table, schema: Schema) -> Facts:
     name = schema.id or find_column(table.column_names, "click_id")
-    if name not in table.column_names or (name != schema.id and schema.excluded.get(name or "") == "ignored"):
+    if name not in table.column_names or (name != schema.id and schema.excluded.get(name or "") == IGNORED):
         return Facts()
     return Facts(id_column=name, repeated_ids=repeats(table[name]))
 

@@ -27,6 +27,7 @@ _TIME_NAME = (
 _SINGLE = ("target", "time", "traffic", "sale_time", "id")
 
 EMPTY = "empty"
+IGNORED = "ignored"
 UNIQUE = "unique, or nearly, to each row"
 
 
@@ -52,7 +53,7 @@ def infer_schema(table: pa.Table, roles: Roles, reading: Reading) -> Schema:
     settled = {target, time, sale_time, traffic, click_id}
     if target in roles.features or sale_time in roles.features:
         raise InputError("--features names the target or the sale time, which are not known at the click. Remove it.")
-    excluded = {name: "ignored" for name in roles.ignore if name not in settled}
+    excluded = {name: IGNORED for name in roles.ignore if name not in settled}
     if sale_time:
         excluded[sale_time] = "the sale time, which gives the label away"
     if click_id and click_id not in roles.features:

@@ -6,6 +6,7 @@ from math import ceil
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from cvrflow.components.data.roles import IGNORED
 from cvrflow.components.model.card import Figures, ModelCard, Verdict
 from cvrflow.components.model.fitting import fit
 from cvrflow.components.model.importance import importance
@@ -64,7 +65,7 @@ def fit_newest(
         basis=traffic.basis,
         true_rate=traffic.true_rate,
         horizon=traffic.horizon,
-        ignored=tuple(name for name, reason in train.schema.excluded.items() if reason == "ignored"),
+        ignored=tuple(name for name, reason in train.schema.excluded.items() if reason == IGNORED),
         seed=seed,
         simulated=traffic.snapshot.simulated,
         rows=len(train),
@@ -84,6 +85,8 @@ def fit_newest(
 
 def _opening(traffic: Traffic) -> str:
     """Logs without times that begin with the same clicks are one log, at different lengths."""
+    if traffic.rows.schema.time:
+        return ""
     rows = traffic.rows[:_OPENING_ROWS]
     texts = [levels.take(codes).to_pylist() for levels, codes in zip(rows.levels, rows.codes.T, strict=True)]
-    return "" if rows.schema.time else digest(texts, rows.numbers.tolist())
+    return digest(texts, rows.numbers.tolist())
